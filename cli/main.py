@@ -1,0 +1,23 @@
+"""The `mgmi` command. Commands import their libraries when called, so start-up stays instant."""
+
+import sys
+
+import typer
+
+from mgmi.features.errors import InputError
+
+app = typer.Typer(
+    help="From raw shop logs to next-item recommendations.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

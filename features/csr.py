@@ -1,0 +1,46 @@
+"""Rows of unequal length, as two flat arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Csr(NamedTuple):
+    """Row `r` is `indices[offsets[r]:offsets[r + 1]]`."""
+
+    offsets: NDArray[np.int64]
+    indices: NDArray[np.int32]
+
+    @property
+    def rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def row(self, number: int) -> NDArray[np.int32]:
+        return self.indices[self.offsets[number] : self.offsets[number + 1]]
+
+    def head(self, rows: int) -> "Csr":
+        """The first rows, with no copy."""
+        return Csr(self.offsets[: rows + 1], self.indices[: self.offsets[rows]])
+
+    def take(self, rows: NDArray[np.integer]) -> "Csr":
+        """The given rows, in the given order."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        return Csr(offsets_of(lengths), self.indices[ranges(starts, lengths)])
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """`arange(start, start + length)` for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
