@@ -1,5 +1,6 @@
 """The `mgmi` command. Commands import their libraries when called, so start-up stays instant."""
 
+import logging
 import sys
 
 import typer
@@ -16,6 +17,9 @@ app = typer.Typer(
 
 
 def main() -> None:
+    notes = logging.getLogger("mgmi")
+    notes.addHandler(logging.StreamHandler())
+    notes.setLevel(logging.INFO)
     try:
         app()
     except (InputError, OSError) as error:

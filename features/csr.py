@@ -29,12 +29,33 @@ class Csr(NamedTuple):
 
     def take(self, rows: NDArray[np.integer]) -> "Csr":
         """The given rows, in the given order."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        return Csr(offsets_of(lengths), self.indices[ranges(starts, lengths)])
+        return slices(self.indices, self.offsets[rows], self.offsets[rows + 1])
+
+    def owners(self) -> NDArray[np.int64]:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.rows), self.lengths)
+
+    def keep(self, entries: NDArray[np.bool_]) -> "Csr":
+        """The same rows with only the marked entries."""
+        return Csr(offsets_of(entries)[self.offsets], self.indices[entries])
 
 
-def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+def slices(
+    values: NDArray[np.int32], starts: NDArray[np.integer], stops: NDArray[np.integer]
+) -> Csr:
+    """A row `values[start:stop]` for each pair."""
+    lengths = stops - starts
+    return Csr(offsets_of(lengths), values[ranges(starts, lengths)])
+
+
+def distinct_pairs(rows: NDArray[np.integer], values: NDArray[np.integer], count: int) -> Csr:
+    """For each of `count` rows, the distinct values paired with it, ascending."""
+    keys = np.sort(rows.astype(np.int64) << 32 | values)
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return Csr(offsets_of(np.bincount(keys >> 32, minlength=count)), keys.astype(np.int32))
+
+
+def offsets_of(lengths: NDArray[np.integer | np.bool_]) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets

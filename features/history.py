@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mgmi.features.csr import Csr
+from mgmi.features.csr import Csr, distinct_pairs
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,31 @@ class History:
     A price level is its own number. Other values are numbered by the first item that has them,
     so a number never depends on later splits. An item's main value comes first in its row.
     """
+
+    @classmethod
+    def of(
+        cls,
+        sessions: Csr,
+        item_features: dict[str, Csr],
+        is_target: NDArray[np.bool_],
+        started_at: NDArray[np.int64] | None = None,
+    ) -> "History":
+        """Derive both incidences from the sessions."""
+        owners, items = sessions.owners(), sessions.indices
+        return cls(
+            sessions=sessions,
+            is_target=is_target,
+            started_at=started_at,
+            session_items=distinct_pairs(owners, items, sessions.rows),
+            item_sessions=distinct_pairs(items, owners, item_features["category"].rows),
+            item_features=item_features,
+        )
+
+    def without_last_clicks(self) -> "History":
+        kept = np.ones(len(self.sessions.indices), np.bool_)
+        kept[self.sessions.offsets[1:] - 1] = False
+        sessions = self.sessions.keep(kept)
+        return History.of(sessions, self.item_features, self.is_target[kept], self.started_at)
 
     @property
     def item_count(self) -> int:

@@ -1,1 +1,1 @@
-"""Placeholder."""
+"""Networks, baselines, training, evaluation and recommending."""

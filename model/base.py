@@ -1,0 +1,143 @@
+"""What every model is: a scorer of prefixes over the items of one history."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+import numpy as np
+from torch import Tensor, nn
+
+from mgmi.features.history import History
+from mgmi.model.batch import Batch
+from mgmi.model.settings import NetworkSettings, Settings
+
+
+class Model(nn.Module):
+    """The first line of a subclass's docstring describes it in `mgmi models`."""
+
+    settings_class: ClassVar[type[Settings]] = Settings
+    popularity: Tensor
+
+    def __init__(self, settings: Settings, history: History) -> None:
+        super().__init__()
+        self.settings, self.history = settings, history
+        self.constant("popularity", torch.tensor(history.clicks_per_item, dtype=torch.float32))
+
+    @property
+    def device(self) -> torch.device:
+        return self.popularity.device
+
+    def constant(self, name: str, value: Tensor) -> None:
+        """Keep a tensor that follows from the history: it moves with the model, unsaved."""
+        self.register_buffer(name, value, persistent=False)
+
+    def freeze(self) -> None:
+        """Compute once all that `score` needs and no session changes."""
+        self.eval()
+
+    def score(self, batch: Batch) -> Tensor:
+        """(prefixes, items) in float32, higher is better. The caller may write into it."""
+        raise NotImplementedError
+
+
+@dataclass
+class Encoded:
+    """What a network makes of a batch."""
+
+    queries: Tensor
+    """(prefixes, width), to be multiplied with the items' keys."""
+    boosts: Tensor | None = None
+    """Added to the scores of a prefix's own items, one for each entry of `batch.seen`."""
+    loss: Tensor | None = None
+    """A training loss of the network's own, added to the cross-entropy."""
+    sharpness: Tensor | float = 1.0
+    """(prefixes, 1), multiplies cosine scores."""
+
+
+class ItemEmbedding(nn.Embedding):
+    """A row for each item. A sampled step reads, and so updates, only the rows that it needs."""
+
+    clicked: Tensor
+
+    def __init__(self, history: History, dim: int) -> None:
+        super().__init__(history.item_count, dim, sparse=True)
+        # An item that nobody clicked has nothing of its own: only its features speak for it.
+        clicked = torch.tensor(history.clicks_per_item > 0, dtype=torch.float32)[:, None]
+        self.register_buffer("clicked", None if clicked.all() else clicked, persistent=False)
+
+    def rows(self, items: Tensor | None) -> Tensor:
+        """The given distinct, ascending items; with None, all."""
+        if items is None:
+            return self.weight if self.clicked is None else self.weight * self.clicked
+        return self(items) if self.clicked is None else self(items) * self.clicked[items]
+
+
+class Network(Model):
+    """A model that is trained. An item's score is the product of its key and a prefix's query.
+
+    A subclass writes `encode`, and `embed` too if an item is more than its own embedding.
+    """
+
+    settings_class: ClassVar[type[Settings]] = NetworkSettings
+    settings: NetworkSettings
+
+    def __init__(self, settings: NetworkSettings, history: History) -> None:
+        super().__init__(settings, history)
+        self.item_embedding = ItemEmbedding(history, settings.dim)
+
+    def embed(self, items: Tensor | None) -> Tensor:
+        """(items, any width): all that depends on an item alone. None means every item."""
+        vectors = self.item_embedding.rows(items)
+        return unit(vectors) if self.settings.cosine_scale else vectors
+
+    def keys(self, table: Tensor) -> Tensor:
+        """What queries are multiplied with, from `embed`'s rows. Unit length for cosine scores."""
+        return table
+
+    def encode(self, clicks: Tensor, batch: Batch, table: Tensor) -> Encoded:
+        """`clicks` holds the row of `table`, which is `embed`'s result, for each of the batch's."""
+        raise NotImplementedError
+
+    def refresh(self, hidden: NDArray[np.int64] | None) -> None:
+        """Recompute caches of the whole graph, as if the `hidden` sessions were not in it.
+
+        Training calls this before each part of an epoch, and hides that part's sessions.
+        """
+
+    def forward(self, clicks: Tensor, batch: Batch, table: Tensor) -> Encoded:
+        encoded = self.encode(clicks, batch, table)
+        encoded.queries = encoded.queries.float()
+        if self.settings.cosine_scale:
+            encoded.queries = self.settings.cosine_scale * encoded.sharpness * unit(encoded.queries)
+        return encoded
+
+    def initialise(self) -> None:
+        settings = self.settings
+        if settings.weight_std:
+            for weights in self.parameters():
+                if weights.dim() > 1:
+                    nn.init.normal_(weights, std=settings.weight_std)
+        for module in self.modules():
+            if isinstance(module, nn.Embedding):
+                nn.init.normal_(module.weight, std=settings.embedding_std)
+
+    @torch.no_grad()
+    def freeze(self) -> None:
+        self.eval()
+        self.refresh(None)
+        self.frozen_table = self.embed(None).detach()
+        self.frozen_keys = self.keys(self.frozen_table).contiguous()
+
+    def score(self, batch: Batch) -> Tensor:
+        encoded = self(self.frozen_table.index_select(0, batch.items), batch, self.frozen_table)
+        scores = F.linear(encoded.queries, self.frozen_keys)
+        if encoded.boosts is not None:
+            scores[batch.seen.prefix, batch.seen.item] += encoded.boosts
+        return scores
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scale rows to length 1. A zero row stays zero."""
+    return vectors * (vectors * vectors).sum(-1, keepdim=True).add(1e-12).rsqrt()

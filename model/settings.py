@@ -1,0 +1,97 @@
+"""What can be set on a model. A class's defaults are its fast recipe."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mgmi.features.errors import InputError
+
+Recipe = Literal["fast", "paper"]
+
+
+class Settings(BaseModel):
+    """The base of every model's settings."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+    paper: ClassVar[dict[str, Any]] = {}
+    """Where the paper's recipe differs from the fast one."""
+
+    @classmethod
+    def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
+        """The values that a recipe sets, for a store of this source and protocol."""
+        return dict(cls.paper) if name == "paper" else {}
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields) or "none"
+                raise InputError(f'there is no setting "{name}". This model has: {known}.') from None
+            where = f"{name}={fault['input']}: " if name else ""
+            raise InputError(where + fault["msg"].removeprefix("Value error, ") + ".") from None
+
+
+class NetworkSettings(Settings):
+    """How any network is sized, scored and trained."""
+
+    dim: int = Field(128, ge=1, le=4096)
+    """Width of the embeddings."""
+    epochs: int = Field(4, ge=1)
+    """Passes over the training targets, at most."""
+    patience: int = Field(3, ge=1)
+    """Stop after this many epochs with no gain on validation."""
+    batch_size: int = Field(4096, ge=1)
+    """Targets in a step, at most."""
+    min_steps: int = Field(100, ge=1)
+    """On a small log, batches shrink (not below 64) until an epoch has this many steps."""
+    learning_rate: float = Field(0.01, gt=0)
+    """Adam's step size, at its peak."""
+    decay_every: int = Field(0, ge=0)
+    """Cut the learning rate to a tenth after this many epochs. 0: warm up, then fall linearly."""
+    weight_decay: float = Field(0.0, ge=0)
+    """L2 penalty, added to the gradient."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Share of activations dropped in training."""
+    weight_std: float = Field(0.0, ge=0)
+    """Deviation of the normal that weights start from. 0: torch's defaults."""
+    embedding_std: float = Field(0.1, gt=0)
+    """Deviation of the normal that embeddings start from."""
+    cosine_scale: float = Field(14.0, ge=0)
+    """Scores are cosines times this. 0: dot products."""
+    negatives: int = Field(4096, ge=0)
+    """Items drawn for each step's sampled softmax. 0: the full softmax."""
+    whole_sessions: bool = True
+    """Keep a session's prefixes together, for one pass over its clicks. Off: shuffle prefixes."""
+    recent_last: float = Field(1.0, ge=0)
+    """How far an epoch's order leans toward showing recent sessions last. 0: a plain shuffle."""
+    train_on: Literal["targets", "every_click", "last_click"] = "targets"
+    """What training predicts. With last_click, those clicks are also kept out of the graphs."""
+
+    paper: ClassVar[dict[str, Any]] = {
+        "epochs": 30,
+        "batch_size": 100,
+        "min_steps": 1,
+        "learning_rate": 0.001,
+        "decay_every": 3,
+        "weight_decay": 0.0,
+        "dropout": 0.0,
+        "cosine_scale": 0.0,
+        "negatives": 0,
+        "whole_sessions": False,
+        "recent_last": 0.0,
+    }
+
+    @classmethod
+    def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
+        values = super().recipe(name, source, protocol)
+        if protocol == "cohhn":
+            values["train_on"] = "last_click" if name == "paper" else "every_click"
+        return values
