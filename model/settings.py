@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
 
@@ -19,6 +19,8 @@ class Settings(BaseModel):
 
     paper: ClassVar[dict[str, Any]] = {}
     """Where the paper's recipe differs from the fast one."""
+    ablations: ClassVar[dict[str, dict[str, Any]]] = {}
+    """The model's variants: for each label, the settings that it changes."""
 
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
@@ -95,3 +97,16 @@ class NetworkSettings(Settings):
         if protocol == "cohhn":
             values["train_on"] = "last_click" if name == "paper" else "every_click"
         return values
+
+
+class HeadSettings(NetworkSettings):
+    """For a network that splits its width among heads."""
+
+    heads: int = Field(4, ge=1)
+    """Attention heads."""
+
+    @model_validator(mode="after")
+    def heads_divide_dim(self) -> Self:
+        if self.dim % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim})")
+        return self
