@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from mgmi.cli import etl, evaluate, fit, models, recommend, sample
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(sample.sample)
+app.command()(etl.etl)
+app.command()(fit.fit)
+app.command()(models.models)
+app.command()(evaluate.evaluate)
+app.command()(recommend.recommend)
 
 
 def main() -> None:

@@ -31,6 +31,10 @@ class Csr(NamedTuple):
         """The given rows, in the given order."""
         return slices(self.indices, self.offsets[rows], self.offsets[rows + 1])
 
+    def entries(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Where the entries of the given rows lie in `indices`."""
+        return ranges(self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows])
+
     def owners(self) -> NDArray[np.int64]:
         """The row of each entry."""
         return np.repeat(np.arange(self.rows), self.lengths)

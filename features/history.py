@@ -33,6 +33,11 @@ class History:
     so a number never depends on later splits. An item's main value comes first in its row.
     """
 
+    def __post_init__(self) -> None:
+        # Read-only like a store's mapped arrays, so that each kernel is compiled for one type.
+        for array in (*self.sessions, *self.session_items, *self.item_sessions):
+            array.flags.writeable = False
+
     @classmethod
     def of(
         cls,

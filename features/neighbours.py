@@ -68,7 +68,7 @@ def fill(
     similarity: NDArray[np.float32],
 ) -> None:
     overlap = np.zeros(len(session_offsets) - 1, np.float32)
-    met = np.empty(np.diff(offsets).max() * recent + 1, np.int32)
+    met = np.empty(min(len(clicks) * recent, len(overlap)) + 1, np.int32)
     keys = np.empty(len(met), np.int64)
     values = np.empty(1, np.float32)
     bits = values.view(np.int32)
@@ -89,7 +89,10 @@ def fill(
                 overlap[session] += weight
         for place in range(found):
             session = met[place]
-            shared, other = overlap[session], session_offsets[session + 1] - session_offsets[session]
+            shared, other = (
+                overlap[session],
+                session_offsets[session + 1] - session_offsets[session],
+            )
             overlap[session] = 0
             values[0] = shared / (size + other - shared if jaccard else np.sqrt(size * other))
             if len(session_weights):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgmi.features.csr import Csr, offsets_of, slices
+from mgmi.features.history import History
 
 CONTEXT = 50
 """A prediction sees at most this many of its session's latest clicks."""
@@ -78,6 +79,24 @@ class Targets:
     def chunks(self, size: int) -> Iterator["Targets"]:
         for start in range(0, len(self), size):
             yield self[start : start + size]
+
+
+def later_targets(known: History, later: History, at_most: int) -> Targets:
+    """The targets of the sessions that `later` adds to `known`, or about `at_most` of them, from a
+    fixed sample of those sessions."""
+    sessions = np.arange(known.sessions.rows, later.sessions.rows)
+    count = later.is_target[len(known.is_target) :].sum()
+    sessions = sessions[np.random.default_rng(0).random(len(sessions)) * count < at_most]
+    return Targets.to_score(*known_clicks(known, later, sessions))
+
+
+def known_clicks(
+    known: History, later: History, sessions: NDArray[np.int64]
+) -> tuple[Csr, NDArray[np.bool_]]:
+    """Sessions of `later`, with UNKNOWN for the items that `known` lacks, and their targets."""
+    offsets, items = later.sessions.take(sessions)
+    clicks = Csr(offsets, np.where(items < known.item_count, items, UNKNOWN))
+    return clicks, later.is_target[later.sessions.entries(sessions)]
 
 
 def locate(sessions: Csr, wanted: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

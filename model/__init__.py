@@ -1,1 +1,25 @@
 """Networks, baselines, training, evaluation and recommending."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mgmi.model.evaluation import evaluate as evaluate
+    from mgmi.model.fitting import fit as fit
+    from mgmi.model.recommender import Recommender as Recommender
+    from mgmi.model.records import Run as Run
+
+HOMES = {
+    "Recommender": "recommender",
+    "Run": "records",
+    "evaluate": "evaluation",
+    "fit": "fitting",
+}
+__all__ = list(HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that what needs no torch does not wait for it."""
+    if name not in HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{HOMES[name]}"), name)

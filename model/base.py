@@ -1,12 +1,13 @@
 """What every model is: a scorer of prefixes over the items of one history."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-import numpy as np
 from torch import Tensor, nn
 
 from mgmi.features.history import History
@@ -52,8 +53,6 @@ class Encoded:
     """Added to the scores of a prefix's own items, one for each entry of `batch.seen`."""
     loss: Tensor | None = None
     """A training loss of the network's own, added to the cross-entropy."""
-    sharpness: Tensor | float = 1.0
-    """(prefixes, 1), multiplies cosine scores."""
 
 
 class ItemEmbedding(nn.Embedding):
@@ -82,10 +81,18 @@ class Network(Model):
 
     settings_class: ClassVar[type[Settings]] = NetworkSettings
     settings: NetworkSettings
+    unclicked: Tensor
 
     def __init__(self, settings: NetworkSettings, history: History) -> None:
         super().__init__(settings, history)
         self.item_embedding = ItemEmbedding(history, settings.dim)
+        self.constant("unclicked", (self.popularity == 0).nonzero()[:, 0])
+
+    @cached_property
+    def graph_history(self) -> History:
+        """What graphs are built from."""
+        hide = self.settings.train_on == "last_click"
+        return self.history.without_last_clicks() if hide else self.history
 
     def embed(self, items: Tensor | None) -> Tensor:
         """(items, any width): all that depends on an item alone. None means every item."""
@@ -110,7 +117,7 @@ class Network(Model):
         encoded = self.encode(clicks, batch, table)
         encoded.queries = encoded.queries.float()
         if self.settings.cosine_scale:
-            encoded.queries = self.settings.cosine_scale * encoded.sharpness * unit(encoded.queries)
+            encoded.queries = self.settings.cosine_scale * unit(encoded.queries)
         return encoded
 
     def initialise(self) -> None:
@@ -135,7 +142,19 @@ class Network(Model):
         scores = F.linear(encoded.queries, self.frozen_keys)
         if encoded.boosts is not None:
             scores[batch.seen.prefix, batch.seen.item] += encoded.boosts
+        if len(self.unclicked):
+            self.temper_unclicked(scores)
         return scores
+
+    def temper_unclicked(self, scores: Tensor) -> None:
+        """Training says which of the unclicked items suit a prefix, but not how likely any is.
+        Together they get the share of the clicks that went to items clicked once (Good-Turing)."""
+        once = (self.popularity == 1).sum().clamp(1, len(self.unclicked))
+        theirs = scores.index_select(1, self.unclicked).log_softmax(1)
+        others = scores.index_fill_(1, self.unclicked, -torch.inf).logsumexp(1, keepdim=True)
+        scores.index_copy_(
+            1, self.unclicked, theirs + others + (once / self.popularity.sum()).log()
+        )
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Accuracy from ranks, in percent. Rank 0 is a target that could not be scored: a miss."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,7 +25,6 @@ def accuracy(ranks: NDArray[np.integer]) -> dict[str, float]:
     return {"targets": len(ranks), **means}
 
 
-def merit(ranks: NDArray[np.integer]) -> float:
+def merit(scores: Mapping[str, float]) -> float:
     """P@20 + MRR@20: the one number by which anything is chosen on validation."""
-    scores = accuracy(ranks)
     return scores.get("P@20", 0.0) + scores.get("MRR@20", 0.0)

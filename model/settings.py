@@ -36,7 +36,9 @@ class Settings(BaseModel):
             name = ".".join(map(str, fault["loc"]))
             if fault["type"] == "extra_forbidden":
                 known = ", ".join(cls.model_fields) or "none"
-                raise InputError(f'there is no setting "{name}". This model has: {known}.') from None
+                raise InputError(
+                    f'there is no setting "{name}". This model has: {known}.'
+                ) from None
             where = f"{name}={fault['input']}: " if name else ""
             raise InputError(where + fault["msg"].removeprefix("Value error, ") + ".") from None
 
@@ -74,6 +76,10 @@ class NetworkSettings(Settings):
     """Keep a session's prefixes together, for one pass over its clicks. Off: shuffle prefixes."""
     recent_last: float = Field(1.0, ge=0)
     """How far an epoch's order leans toward showing recent sessions last. 0: a plain shuffle."""
+    catch_up_epochs: int = Field(2, ge=0)
+    """Passes over the validation period, once all is chosen on it."""
+    catch_up_rate: float = Field(0.5, gt=0)
+    """The share of the learning rate that those passes start from."""
     train_on: Literal["targets", "every_click", "last_click"] = "targets"
     """What training predicts. With last_click, those clicks are also kept out of the graphs."""
 

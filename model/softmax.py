@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
@@ -14,24 +14,25 @@ BLOCK = 1 << 21
 """Logits are made about this many at a time, so that they stay in the processor's cache."""
 
 
-class SoftmaxLoss:
+class SoftmaxLoss(nn.Module):
     """A prefix's target competes with its own clicks and with negatives that the batch shares.
 
     A sampled item stands for 1 / p items, p being its chance to be drawn. A prefix's own clicks
-    are there for certain, so they get no such correction.
+    are there for certain, so they get no such correction. Items that nobody clicked take no part.
     """
 
     def __init__(self, network: Network) -> None:
+        super().__init__()
         self.network = network
         counts, self.draws = network.history.clicks_per_item, network.settings.negatives
         self.sampled = 0 < self.draws < len(counts)
-        shares = np.sqrt(counts + 0.1)
-        shares /= shares.sum()
+        shares = np.sqrt(counts) / np.sqrt(counts).sum()
         self.cumulative = torch.tensor(np.cumsum(shares), device=network.device)
-        chance = -np.expm1(self.draws * np.log1p(-shares)) if self.sampled else np.ones(len(counts))
-        self.correction = torch.tensor(-np.log(chance), dtype=torch.float32, device=network.device)
+        chance = 1 - (1 - shares) ** self.draws if self.sampled else np.ones(len(counts))
+        correction = np.where(counts > 0, -np.log(np.where(counts > 0, chance, 1)), -np.inf)
+        self.correction = torch.tensor(correction, dtype=torch.float32, device=network.device)
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         network, seen = self.network, batch.seen
         targets = batch.tensor(batch.targets.items).long()
         if self.sampled:
@@ -50,7 +51,9 @@ class SoftmaxLoss:
 
         # A prefix's own list: its distinct clicks, and its target unless that is one of them.
         is_repeat = seen.item == targets[seen.prefix]
-        is_new = torch.ones_like(targets, dtype=torch.bool).index_fill_(0, seen.prefix[is_repeat], 0)
+        is_new = torch.ones_like(targets, dtype=torch.bool).index_fill_(
+            0, seen.prefix[is_repeat], 0
+        )
         new = is_new.nonzero()[:, 0]
         prefix, item = torch.cat([seen.prefix, new]), torch.cat([seen.item, targets[new]])
         boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
@@ -86,7 +89,13 @@ class SharedNormaliser(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, own: Tensor, bias: Tensor, row: Tensor, column: Tensor
+        ctx: Any,
+        queries: Tensor,
+        keys: Tensor,
+        own: Tensor,
+        bias: Tensor,
+        row: Tensor,
+        column: Tensor,
     ) -> Tensor:
         dtype, count = working_type(queries.device), len(keys)
         # Spare columns round the shape up, as each new shape compiles a kernel. The last is `own`.

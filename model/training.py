@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from mgmi.features.history import History
 from mgmi.features.targets import CONTEXT, Targets
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
+from mgmi.model.distributed import place, shared
 from mgmi.model.hardware import mixed_precision, repeatable, reuse_freed_memory
 from mgmi.model.optimiser import LazyAdam
 from mgmi.model.settings import NetworkSettings
@@ -36,11 +36,13 @@ class Trainer:
     """Teaches a network its targets, an epoch at a time. An epoch's order and noise depend on the
     seed and its number alone, so a resumed fit ends where an unbroken one does."""
 
-    def __init__(self, network: Network, targets: Targets, seed: int) -> None:
+    def __init__(
+        self, network: Network, targets: Targets, seed: int, schedule: NetworkSettings | None = None
+    ) -> None:
         self.network, self.targets, self.seed = network, targets, seed
-        self.settings = settings = network.settings
+        self.settings = settings = schedule or network.settings
         self.optimiser = LazyAdam(network, settings.weight_decay)
-        self.loss = SoftmaxLoss(network)
+        self.loss = shared(SoftmaxLoss(network), network.device)
         shrunk = max(len(targets) // settings.min_steps, SMALLEST_BATCH)
         self.batch_size = min(settings.batch_size, shrunk)
         reuse_freed_memory()
@@ -62,9 +64,12 @@ class Trainer:
         return ranges(first[groups], np.diff(first, append=len(targets))[groups])
 
     def step(self, targets: Targets, learning_rate: float) -> float:
+        rank, ranks = place()
+        start, stop = len(targets) * rank // ranks, len(targets) * (rank + 1) // ranks
+        # A rank with no share of a tiny batch still has to join the others, with weight 0.
         with mixed_precision(self.network.device):
-            loss = self.loss(Batch(targets, self.network.device))
-        loss.backward()
+            loss = self.loss(Batch(targets[start : max(stop, start + 1)], self.network.device))
+        (loss * ((stop - start) * ranks / len(targets))).backward()
         self.optimiser.step(learning_rate)
         return loss.item()
 

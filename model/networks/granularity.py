@@ -5,8 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from mgmi.features.csr import Csr, offsets_of
-from mgmi.model.networks.layers import bag_sum
-from mgmi.model.softmax import segment_logsumexp
+from mgmi.model.networks.layers import bag_softmax, bag_sum
 
 
 class FeatureView(nn.Module):
@@ -26,10 +25,8 @@ class FeatureView(nn.Module):
         node = torch.as_tensor(nodes.indices, device=table.device)
         if len(node) == nodes.rows:
             return table.index_select(0, node)
-        owner = torch.as_tensor(nodes.owners(), device=table.device)
-        logits = self.attention(self.embedding.weight)[:, 0].float().index_select(0, node)
-        logits = logits - segment_logsumexp(logits, owner, nodes.rows).index_select(0, owner)
-        return bag_sum(table.float(), nodes, logits.exp())
+        logits = self.attention(self.embedding.weight)[:, 0].index_select(0, node)
+        return bag_sum(table.float(), nodes, bag_softmax(logits, nodes))
 
 
 class GranularityEncoder(nn.Module):

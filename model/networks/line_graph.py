@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mgmi.features.csr import Csr, slices
@@ -10,7 +11,7 @@ from mgmi.features.history import History
 from mgmi.features.neighbours import Neighbours, Search, find_neighbours
 from mgmi.features.targets import CONTEXT
 from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import bag_sum
+from mgmi.model.networks.layers import bag_mean, bag_sum
 
 
 class LineGraph:
@@ -29,8 +30,7 @@ class LineGraph:
         """Cache layers 1..L-1 of the stored sessions, which a prefix's deeper hops read."""
         self.stored_layers = []
         if self.layers > 1:
-            lengths = torch.as_tensor(self.stored_clicks.lengths, device=items.device)
-            layer = bag_sum(items, self.stored_clicks) / lengths[:, None]
+            layer = bag_mean(items, self.stored_clicks)
             for _ in range(self.layers - 1):
                 layer = hop(layer, linked_sum(layer, self.stored_links), self.stored_links)
                 self.stored_layers.append(layer)
@@ -53,7 +53,7 @@ class LineGraph:
         bags = Csr(clicks.offsets[np.append(0, linked.sum(1).cumsum())], clicks.indices)
         return bag_sum(items, bags, torch.as_tensor(weights, device=items.device))
 
-    def clicks_of(self, sessions: np.ndarray) -> Csr:
+    def clicks_of(self, sessions: NDArray[np.integer]) -> Csr:
         offsets, clicks = self.history.sessions
         stops = offsets[sessions + 1]
         return slices(clicks, np.maximum(offsets[sessions], stops - CONTEXT), stops)

@@ -1,0 +1,54 @@
+"""mgmi fit"""
+
+from typing import Annotated
+
+import typer
+
+from mgmi.cli.options import DeviceOption, RecipeOption, SetOption, StoreArgument, parse_settings
+from mgmi.cli.output import JsonFlag, note, print_json
+from mgmi.cli.scores import print_scores
+
+
+def fit(
+    out: StoreArgument,
+    model: Annotated[str, typer.Option(help="One of those that mgmi models lists.")] = "mgmi",
+    recipe: RecipeOption = "fast",
+    epochs: Annotated[int | None, typer.Option(help="Passes over training, at most.")] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    settings: SetOption = None,
+    name: Annotated[str | None, typer.Option(help="The run's folder under OUT/runs.")] = None,
+    rerank: Annotated[bool, typer.Option(help="Fit a re-ranker on top of the model.")] = True,
+    all_data: Annotated[
+        bool, typer.Option("--all-data", help="Learn from the test period too. No test score.")
+    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted fit.")] = False,
+    device: DeviceOption = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Train a model on a store, score it, and save it as a run."""
+    from mgmi.model import fitting
+    from mgmi.model.distributed import is_first
+
+    run = fitting.fit(
+        out,
+        model,
+        recipe=recipe,
+        epochs=epochs,
+        seed=seed,
+        settings=parse_settings(settings),
+        name=name,
+        rerank=rerank,
+        all_data=all_data,
+        resume=resume,
+        device=device,
+    )
+    if not is_first():
+        return
+    record = run.record
+    note(f"Saved {run.path} after {record.seconds:.0f} s.")
+    if json:
+        print_json({"run": str(run.path), **record.model_dump(mode="json", exclude={"checksums"})})
+    elif record.test:
+        print_scores(record)
+    else:
+        print(f"{run.path} learned from all the data, so it has no test score.")

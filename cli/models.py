@@ -1,0 +1,28 @@
+"""mgmi models"""
+
+from typing import Annotated
+
+import typer
+
+from mgmi.cli.output import print_table
+
+
+def models(
+    model: Annotated[str | None, typer.Argument(help="Show this model's settings.")] = None,
+) -> None:
+    """List the models, or one model's settings in both recipes."""
+    from mgmi.model.registry import MODELS, model_class
+
+    if model is None:
+        lines = [(name, (kind.__doc__ or "").splitlines()[0]) for name, kind in MODELS.items()]
+        print_table(["model", "what it is"], lines)
+        return
+    settings = model_class(model).settings_class
+    fast, paper = (settings.checked(values).model_dump() for values in ({}, settings.paper))
+    print_table(
+        ["setting", "fast", "paper", "meaning"],
+        (
+            [name, str(fast[name]), str(paper[name]), " ".join((field.description or "").split())]
+            for name, field in settings.model_fields.items()
+        ),
+    )

@@ -1,0 +1,29 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mgmi.features.errors import InputError
+
+StoreArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A store that mgmi etl built.")]
+RunArgument = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run, or a store for the run of its latest fit.")
+]
+RecipeOption = Annotated[str, typer.Option(help="fast, or paper for the paper's own settings.")]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. See mgmi models MODEL."),
+]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f'"{pair}" has no value. Write KEY=VALUE, such as dim=64.')
+        settings[key.strip().replace("-", "_")] = value.strip()
+    return settings

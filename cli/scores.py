@@ -1,0 +1,33 @@
+"""The table of test scores that fit and evaluate print."""
+
+from typing import TYPE_CHECKING
+
+from mgmi.cli.output import print_table
+
+if TYPE_CHECKING:
+    from mgmi.model.evaluation import Evaluation
+    from mgmi.model.records import Record
+
+MEASURES = ("P@10", "MRR@10", "P@20", "MRR@20")
+KINDS = {
+    "repeat": "already in the session",
+    "new": "new to the session",
+    "new_items": "never clicked before",
+}
+
+
+def print_scores(result: "Record | Evaluation") -> None:
+    model, test = result.model, result.test or {}
+    rows = {model: test}
+    if result.test_without_rerank:
+        rows = {f"{model}, re-ranked": test, model: result.test_without_rerank}
+    print_table(
+        ["model", *MEASURES],
+        ([name, *map(scores.get, MEASURES)] for name, scores in (rows | result.baselines).items()),
+        f"Test, {result.protocol} protocol, {test['targets']:,} targets, in percent",
+    )
+    print_table(
+        ["target item", "targets", *MEASURES],
+        ([label, *map(test[kind].get, ("targets", *MEASURES))] for kind, label in KINDS.items()),
+        f"\n{next(iter(rows))}, by kind of target",
+    )

@@ -1,0 +1,55 @@
+"""The ranking signals of a split as a table, for a ranker of your own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from mgmi.features.errors import InputError
+from mgmi.features.manifest import Split
+from mgmi.features.selection import NONE, top_items
+from mgmi.features.signals import SIGNALS, Signals
+from mgmi.features.store import Store
+from mgmi.features.targets import Targets, known_clicks, locate
+
+EARLIER: dict[str, Split] = {"valid": "train", "test": "valid"}
+POPULAR = 10
+TARGETS_IN_PART = 2048
+
+
+def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
+    """A row for each candidate of each target of `split`, with signals frozen at its start.
+
+    Candidates are the most clicked items, the session's own and its neighbours'. The target is
+    never added to them: where it is missing, no row of its group has `is_next`. A target with no
+    known click before it has no rows.
+    """
+    return pl.concat(signal_parts(store, split))
+
+
+def signal_parts(store: Store, split: str) -> Iterator[pl.DataFrame]:
+    """`signal_table`, a part at a time. There is always at least one."""
+    if split not in EARLIER:
+        raise InputError(f'signals are for the split valid or test, not "{split}".')
+    known, later = (
+        store.history(EARLIER[split]),
+        store.history("valid" if split == "valid" else "test"),
+    )
+    sessions = np.arange(known.sessions.rows, later.sessions.rows)
+    clicks, wanted = known_clicks(known, later, sessions)
+    targets, (events, owners) = Targets.to_score(clicks, wanted), locate(clicks, wanted)
+    signals, ids = Signals(known), store.items["item_id"]
+    popular = top_items(known.clicks_per_item[None].astype(np.float32), POPULAR)
+    informed = np.flatnonzero(targets.lengths > 0)
+    for part in np.array_split(informed, len(informed) // TARGETS_IN_PART + 1):
+        candidates, values = signals(targets[part], popular)
+        row, place = np.nonzero(candidates != NONE)
+        target, items = part[row], candidates[row, place]
+        yield pl.DataFrame({
+            "session_num": sessions[owners[target]],
+            "position": events[target] - clicks.offsets[owners[target]],
+            "item_num": items,
+            "item_id": ids.gather(items),
+            "is_next": items == targets.items[target],
+            **dict(zip(SIGNALS, values[row, place].T, strict=True)),
+        })  # fmt: skip

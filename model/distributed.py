@@ -1,0 +1,58 @@
+"""Training under torchrun. Each rank learns its share of every batch; the first one writes."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+NAME_BYTES = 512
+
+
+def place() -> tuple[int, int]:
+    """This process's rank, and how many there are."""
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
+def is_first() -> bool:
+    return int(os.environ.get("RANK", 0)) == 0 or not dist.is_torchelastic_launched()
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    """Join the other ranks for a block, if torchrun started this process."""
+    if not dist.is_torchelastic_launched() or dist.is_initialized():
+        yield
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    if not is_first():
+        logging.getLogger("mgmi").setLevel(logging.WARNING)
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+def from_first(text: str) -> str:
+    """The first rank's text, on every rank. They wait here for it."""
+    if not dist.is_initialized():
+        return text
+    letters = torch.tensor(list(text.encode().ljust(NAME_BYTES, b"\0")), dtype=torch.uint8)
+    dist.broadcast(letters, 0)
+    return bytes(letters.tolist()).rstrip(b"\0").decode()
+
+
+def shared(loss: nn.Module, device: torch.device) -> nn.Module:
+    """The module, with its gradients averaged over the ranks."""
+    if not dist.is_initialized():
+        return loss
+    for module in loss.modules():
+        if isinstance(module, nn.Embedding) and device.type == "cuda":
+            module.sparse = False  # NCCL adds up dense gradients only.
+    return DistributedDataParallel(loss, broadcast_buffers=False, find_unused_parameters=True)

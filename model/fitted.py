@@ -1,0 +1,90 @@
+"""A fitted model with all that it needs, and its files in a run's folder."""
+
+import io
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import safetensors.numpy
+import safetensors.torch
+import torch
+from torch import nn
+
+from mgmi.features.csr import Csr
+from mgmi.features.history import History
+from mgmi.model.base import Model
+from mgmi.model.records import Run, damaged
+from mgmi.model.registry import model_class
+from mgmi.model.reranker import Reranker
+
+ITEM_COLUMNS = ("item_id", "title", "category_id", "price", "price_level")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    """Frozen."""
+    reranker: Reranker | None
+    items: pl.DataFrame
+    """ITEM_COLUMNS. Row `n` is the model's item `n`."""
+
+    def save(self, folder: Path) -> dict[str, int]:
+        """Write the files, and return their checksums."""
+        files = {
+            "history.safetensors": history_bytes(self.model.history),
+            "weights.safetensors": weight_bytes(self.model),
+        }
+        if self.reranker:
+            files["reranker.safetensors"] = weight_bytes(self.reranker)
+        self.items.write_parquet(table := io.BytesIO())
+        files["items.parquet"] = table.getvalue()
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        return {name: zlib.crc32(content) for name, content in files.items()}
+
+    @classmethod
+    def load(cls, run: Run, device: torch.device) -> "Fitted":
+        def read(name: str) -> bytes:
+            file = run.path / name
+            content = file.read_bytes() if file.is_file() else b""
+            if zlib.crc32(content) != run.record.checksums.get(name):
+                raise damaged(file)
+            return content
+
+        history, kind = history_from(read("history.safetensors")), model_class(run.record.model)
+        reranker = None
+        with torch.random.fork_rng([]):
+            model = kind(kind.settings_class.checked(run.record.settings), history)
+            model.load_state_dict(safetensors.torch.load(read("weights.safetensors")))
+            if run.record.reranked:
+                reranker = Reranker(history)
+                reranker.load_state_dict(safetensors.torch.load(read("reranker.safetensors")))
+        model.to(device).freeze()
+        return cls(model, reranker, pl.read_parquet(read("items.parquet")))
+
+
+def weight_bytes(module: nn.Module) -> bytes:
+    tensors = {name: value.contiguous() for name, value in module.state_dict().items()}
+    return safetensors.torch.save(tensors)
+
+
+def history_bytes(history: History) -> bytes:
+    """Only what cannot be derived: the incidences are made again on loading."""
+    arrays: dict[str, np.ndarray] = {"is_target": history.is_target}
+    if history.started_at is not None:
+        arrays["started_at"] = history.started_at
+    features = {f"feature.{name}": values for name, values in history.item_features.items()}
+    for name, rows in {"sessions": history.sessions, **features}.items():
+        arrays[f"offsets.{name}"], arrays[f"indices.{name}"] = rows
+    return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
+
+
+def history_from(content: bytes) -> History:
+    arrays = safetensors.numpy.load(content)
+    names = [key.removeprefix("offsets.") for key in sorted(arrays) if key.startswith("offsets.")]
+    rows = {name: Csr(arrays[f"offsets.{name}"], arrays[f"indices.{name}"]) for name in names}
+    sessions = rows.pop("sessions")
+    features = {name.removeprefix("feature."): values for name, values in rows.items()}
+    return History.of(sessions, features, arrays["is_target"], arrays.get("started_at"))

@@ -1,0 +1,62 @@
+"""From what a user asks for to the plan of a fit."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mgmi.features.errors import InputError
+from mgmi.features.store import Store
+from mgmi.model.records import Plan
+from mgmi.model.registry import model_class
+from mgmi.model.workspace import interrupted
+
+log = logging.getLogger("mgmi")
+
+
+def make_plan(
+    store: Store,
+    model: str = "mgmi",
+    recipe: str = "fast",
+    seed: int = 0,
+    changes: Mapping[str, Any] | None = None,
+    rerank: bool = True,
+    all_data: bool = False,
+) -> Plan:
+    """The recipe's settings with the `changes`, which may be given as text, checked."""
+    if recipe not in ("fast", "paper"):
+        raise InputError(f'there is no recipe "{recipe}". Use fast or paper.')
+    if not 0 <= seed < 1 << 32:
+        raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
+    kind, manifest = model_class(model).settings_class, store.manifest
+    values = kind.recipe(recipe, manifest.source, manifest.protocol) | dict(changes or {})
+    return Plan(
+        model=model,
+        recipe=recipe,
+        seed=seed,
+        settings=kind.checked(values).model_dump(mode="json"),
+        rerank=rerank and recipe == "fast",
+        all_data=all_data,
+        fingerprint=manifest.fingerprint,
+        price_levels=manifest.price_levels,
+    )
+
+
+def plan_to_resume(store: Store, asked: Plan, name: str | None) -> tuple[Path | None, Plan]:
+    """The latest interrupted fit with the asked plan or, if nothing was asked, with any."""
+    found = interrupted(store.path, name)
+    if not found:
+        log.info("There is no interrupted fit to resume. Starting a new one.")
+        return None, asked
+    here = [(folder, plan) for folder, plan in found if plan.fingerprint == asked.fingerprint]
+    if not here:
+        raise InputError(
+            f"{found[0][0]} was begun on other data than the store holds now. Fit without --resume."
+        )
+    matching = [(folder, plan) for folder, plan in here if plan == asked]
+    if not matching and asked != make_plan(store):
+        raise InputError(
+            f"{here[0][0]} was begun with other options. Give --resume alone to finish it, or "
+            "leave that out to start a new fit."
+        )
+    return (matching or here)[0]

@@ -1,0 +1,41 @@
+"""The one path from prefixes to scores, for evaluation and for serving."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mgmi.features.errors import InputError
+from mgmi.features.selection import ranks_of
+from mgmi.features.targets import Targets
+from mgmi.model.base import Model
+from mgmi.model.batch import Batch
+
+CELLS = 1 << 24
+"""About this many scores are held at a time."""
+
+
+def chunks(model: Model, targets: Targets) -> Iterator[Targets]:
+    return targets.chunks(min(max(CELLS // model.history.item_count, 64), 1024))
+
+
+@torch.inference_mode()
+def scores_of(model: Model, targets: Targets) -> NDArray[np.float32]:
+    """(targets, items), from a frozen model. With no click to go on, popularity answers."""
+    informed = targets.lengths > 0
+    if informed.all():
+        scores = model.score(Batch(targets, model.device))
+    else:
+        scores = model.popularity.repeat(len(targets), 1)
+        if informed.any():
+            scores[informed] = model.score(Batch(targets[informed], model.device))
+    if scores.sum().isnan():
+        raise InputError("the model's scores are NaN. Fit it again with a lower learning_rate.")
+    return scores.contiguous().cpu().numpy()
+
+
+def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:
+    """Each target's rank among all the model's items, or 0 if the model does not know it."""
+    ranks = [ranks_of(scores_of(model, part), part.items) for part in chunks(model, targets)]
+    return np.concatenate([np.zeros(0, np.int32), *ranks])
