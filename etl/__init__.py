@@ -1,1 +1,7 @@
-"""Placeholder."""
+"""Raw files to a store."""
+
+from mgmi.etl.building import build
+from mgmi.etl.sampling import sample
+from mgmi.etl.settings import Settings
+
+__all__ = ["Settings", "build", "sample"]

@@ -1,0 +1,98 @@
+"""`mgmi etl`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mgmi.cli.output import JsonFlag, print_json, print_table
+from mgmi.features.errors import InputError
+
+if TYPE_CHECKING:
+    from mgmi.features.manifest import Counts, Manifest
+
+
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def etl(
+    context: typer.Context,
+    places: Annotated[list[str], typer.Argument(metavar="SOURCE RAW OUT")],
+    protocol: Annotated[str | None, option("NAME", "time (default), cohhn or srgnn.")] = None,
+    price_levels: Annotated[int | None, option("N", "Default: the paper's, or 10.")] = None,
+    split: Annotated[str | None, option("A/B/C", "Shares of sessions. Default: 80/10/10.")] = None,
+    test_days: Annotated[float | None, option("N", "Test, and validate, on N days each.")] = None,
+    min_item_count: Annotated[int | None, option("N", "Drop items rarer in training.")] = None,
+    fraction: Annotated[str | None, option("1/N", "srgnn: the latest share of training.")] = None,
+    ties: Annotated[str | None, option("file|hash", "The order of same-time events.")] = None,
+    events: Annotated[list[str] | None, option("A,B", "The event types to keep.")] = None,
+    target_events: Annotated[list[str] | None, option("A,B", "The types to predict.")] = None,
+    session: Annotated[list[str] | None, option("COL,...", "What names a session.")] = None,
+    user: Annotated[str | None, option("COL", "User ids. Pauses then end sessions.")] = None,
+    gap: Annotated[str | None, option("30m", "The longest pause within a session.")] = None,
+    item: Annotated[str | None, option("COL", "Item ids.")] = None,
+    time: Annotated[list[str] | None, option("COL,...", "Or DATE,TIME or YEAR,MONTH,DAY.")] = None,
+    price: Annotated[str | None, option("COL", "Prices.")] = None,
+    category: Annotated[str | None, option("COL", "Categories.")] = None,
+    event: Annotated[str | None, option("COL", "Event types.")] = None,
+    catalog: Annotated[Path | None, option("FILE", "Titles, prices and more, by item.")] = None,
+    attributes: Annotated[list[str] | None, option("COL,...", "Such as brand,tags.")] = None,
+    time_format: Annotated[
+        str | None, option("FORM", "dmy, mdy, s, ms, us, ns, excel, %d.%m.%Y")
+    ] = None,
+    time_zone: Annotated[
+        str | None, option("ZONE", "Of times that name none. Default: UTC.")
+    ] = None,
+    decimal: Annotated[str | None, option(".|,", "The decimal mark of prices.")] = None,
+    encoding: Annotated[str | None, option("NAME", "Of text files. Default: utf-8.")] = None,
+    config: Annotated[Path | None, option("MANIFEST", "Repeat a build; omit SOURCE.")] = None,
+    memory: Annotated[str | None, option("2GB", "Past this, work spills to disk.")] = None,
+    engine: Annotated[str | None, option("NAME", "duckdb (default) or spark.")] = None,
+    master: Annotated[str | None, option("URL", "Spark's master.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a store; keep its runs.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Build a store from a raw log.
+
+    SOURCE is cosmetics, diginetica, amazon, yoochoose, or events for your own log.
+    RAW is a file or a folder. OUT is the store's folder.
+    """
+    from mgmi.etl import build
+
+    if len(places) != 3 and not (config and len(places) == 2):
+        raise InputError(
+            "give SOURCE RAW OUT, or --config MANIFEST RAW OUT. See `mgmi etl --help`."
+        )
+    given = {
+        name: ",".join(value) if isinstance(value, list | tuple) else value
+        for name, value in context.params.items()
+        if name not in ("places", "as_json") and value not in (None, (), [])
+    }
+    store = build(places[0] if len(places) == 3 else None, *places[-2:], **given)
+    if as_json:
+        print_json(overview(store.path, store.manifest))
+    else:
+        print_counts(store.path, store.manifest)
+
+
+def overview(path: Path, manifest: "Manifest") -> dict[str, object]:
+    names = manifest.model_dump(include={"source", "protocol", "price_levels", "notes"})
+    return {"store": str(path), **names, **manifest.counts.model_dump()}
+
+
+def print_counts(path: Path, manifest: "Manifest") -> None:
+    counts: Counts = manifest.counts
+    print(
+        f"{path}: {manifest.source} under the {manifest.protocol} protocol, with "
+        f"{counts.sessions:,} sessions, {counts.items:,} items and {counts.categories:,} categories\n"
+    )
+    dropped = [(f"dropped: {reason}", rows) for reason, rows in counts.dropped.items()]
+    print_table(["", "rows"], [("read", counts.rows_read), *dropped, ("kept", counts.events)])
+    print()
+    print_table(
+        ["split", "sessions", "events", "targets", "known items"],
+        [(name, *split.model_dump().values()) for name, split in counts.splits.items()],
+    )

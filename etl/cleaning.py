@@ -1,0 +1,48 @@
+"""From the rows of a log to the table `clicks`: usable events, each in a session."""
+
+from mgmi.etl.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.reading.tables import MAX_MALFORMED_SHARE
+from mgmi.etl.reading.times import DAY, in_zone
+from mgmi.etl.sources.log import Log
+from mgmi.features.errors import InputError
+
+
+def clean(job: Job, log: Log) -> None:
+    loaded = log.loaded
+    job.rows = loaded.rows_read
+    if not job.rows:
+        raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
+    job.drop("malformed row", loaded.malformed)
+    job.drop("other event type", loaded.unwanted)
+    for fault in loaded.faults[:5]:
+        job.note(f"Malformed row at {fault}")
+    job.engine.view("checked", step("faults", has_times=log.has_times))
+    faults = job.engine.fetch(
+        "SELECT fault, count(*), min(row_num) FROM checked WHERE fault IS NOT NULL "
+        "GROUP BY fault ORDER BY fault"
+    )
+    for fault, rows, first in faults:
+        if fault == "malformed row":
+            report_bad_times(job, log, rows, first)
+        job.drop(fault, rows)
+    repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
+    job.keep("distinct" if repeats_are_copies else "usable", "exact duplicate")
+    if log.by_user:
+        job.engine.table("clicks", step("cut_at_pauses", gap=job.settings.gap_microseconds))
+
+
+def has_full_times(job: Job) -> bool:
+    """Whether any time is not midnight. With dates only, equal rows are real repeats."""
+    midnight = in_zone(f"(time + {DAY // 2}) // {DAY} * {DAY}", job.settings.time_zone)
+    late = f"time <> {midnight} AND time % {DAY} <> 0"
+    return bool(job.engine.fetch(f"SELECT 1 FROM log WHERE {late} LIMIT 1"))
+
+
+def report_bad_times(job: Job, log: Log, rows: int, first: int) -> None:
+    text = job.engine.value(f"SELECT time_text FROM log WHERE row_num = {first}")
+    place = log.loaded.file_of(first).place_of(text)
+    message = f'{rows:,} rows have an unreadable time, first "{text[:80]}" at {place}.'
+    if rows + log.loaded.malformed > MAX_MALFORMED_SHARE * log.loaded.rows_read:
+        raise InputError(f"{message} That is over 1%. Check --time, or give --time-format.")
+    job.note(message)

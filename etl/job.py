@@ -1,0 +1,65 @@
+"""One build in progress: its engine, its settings, and the ledger of its rows."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from mgmi.etl.engine import Engine, step
+from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.files import InputFile
+from mgmi.etl.reading.layout import Layout, find_layout
+from mgmi.etl.reading.tables import read_frame
+from mgmi.etl.settings import Settings
+from mgmi.features.errors import InputError
+
+
+@dataclass
+class Job:
+    engine: Engine
+    source: str
+    settings: Settings
+    scratch: Path
+    rows: int = 0
+    """The rows that are still in."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def layouts(
+        self,
+        files: Sequence[InputFile],
+        columns: dict[str, Column],
+        header: list[str] | None = None,
+    ) -> list[Layout]:
+        encoding = self.settings.encoding
+        return [find_layout(file, columns, self.scratch, encoding, header) for file in files]
+
+    def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:
+        """Files of a catalogue's size, as text."""
+        table, loaded = read_frame(layouts, columns)
+        if loaded.malformed:
+            self.note(f"Left out {loaded.malformed:,} malformed rows, first at {loaded.faults[0]}")
+        return table
+
+    def keep(self, name: str, reason: str, **values: object) -> None:
+        """Replace the table `clicks` by a step's rows, and give the reason for those it leaves out."""
+        self.drop(reason, self.rows - self.engine.table("clicks", step(name, **values)))
+
+    def drop(self, reason: str, rows: int) -> None:
+        if rows:
+            self.dropped[reason] = self.dropped.get(reason, 0) + rows
+            self.rows -= rows
+        if not self.rows:
+            raise self.nothing_left("no events are left")
+
+    def nothing_left(self, problem: str) -> InputError:
+        if not self.dropped:
+            return InputError(f"{problem}. Check the files, and the settings that split them.")
+        ledger = "; ".join(f"{reason}: {rows:,}" for reason, rows in self.dropped.items())
+        return InputError(f"{problem}. Check the columns and filters. Rows dropped: {ledger}.")
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        logging.getLogger("mgmi").info(text)

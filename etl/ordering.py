@@ -1,0 +1,44 @@
+"""Numbering the sessions, and the events within each."""
+
+from mgmi.etl.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.sources.log import Log
+from mgmi.etl.splitting import SINGLE
+
+SORTED_SHARE = 0.8
+"""Of tied steps that go one way in item id. Real click logs show 57 to 64%."""
+ENOUGH_TIES = 30
+
+
+def order(job: Job, log: Log) -> None:
+    """Make the tables `sessions` and `detailed` from `clicks`."""
+    engine = job.engine
+    engine.table("sessions", step("sessions"), number="session_num")
+    job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
+    engine.drop("clicks", "spans")
+    if not engine.value("SELECT count(*) FROM sessions WHERE split_num = 0"):
+        raise job.nothing_left("no session is left for training")
+    if job.settings.protocol == "time" and log.has_times and ties_need_shuffling(job):
+        engine.table("positions", step("shuffled_positions"))
+    engine.table("detailed", step("detailed", attributes=attribute_columns(log)))
+    engine.drop("positions", "raw_rows")
+
+
+def ties_need_shuffling(job: Job) -> bool:
+    """A model learns a sort order happily, and its scores become fiction."""
+    if job.settings.ties != "auto":
+        return job.settings.ties == "hash"
+    [(steps, *rising)] = job.engine.fetch(step("tied_steps"))
+    if steps < ENOUGH_TIES:
+        return False
+    share = max(max(up, steps - up) for up in rising) / steps
+    if share > SORTED_SHARE:
+        job.note(
+            f"Events with the same time are sorted by item id ({share:.0%} of {steps:,} steps go "
+            "one way), so a seeded hash orders them. --ties file keeps the file's order."
+        )
+    return share > SORTED_SHARE
+
+
+def attribute_columns(log: Log) -> str:
+    return "".join(f", attribute_{n}" for n in range(len(log.attributes)))

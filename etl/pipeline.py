@@ -1,0 +1,71 @@
+"""The one pipeline: a source's log to the tables and arrays of a store."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from mgmi.etl.arrays import write_arrays
+from mgmi.etl.catalog import Catalog, describe_items
+from mgmi.etl.cleaning import clean
+from mgmi.etl.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.ordering import order
+from mgmi.etl.sources.log import Log, among
+from mgmi.etl.splitting import split
+from mgmi.features.errors import InputError
+from mgmi.features.manifest import SPLITS, Counts, SplitCounts
+
+PROTOCOLS = {"time": split}
+
+
+def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
+    """Fill the folder. Return its counts and the names of its attributes."""
+    engine, settings = job.engine, job.settings
+    clean(job, log)
+    statistics = PROTOCOLS[settings.protocol](job, log)
+    order(job, log)
+    catalog = describe_items(job, log, statistics)
+    engine.put("offers", catalog.offers)
+    time = "detailed.time" if log.has_times else "CAST(NULL AS BIGINT)"
+    last_only = settings.protocol == "cohhn"
+    target = "position = length - 1" if last_only else among("event", settings.target_events)
+    engine.export(
+        step("events_table", time=time, target=target or "true"), folder / "events.parquet"
+    )
+    engine.export(step("sessions_table", time=time), job.scratch / "sessions.parquet")
+    sizes = engine.fetch("SELECT split_num, count(*) FROM sessions GROUP BY split_num")
+    engine.close()
+    write_arrays(folder, job.scratch / "sessions.parquet", catalog)
+    for name in ["items", "attributes", "categories", "prices"]:
+        getattr(catalog, name).write_parquet(folder / f"{name}.parquet")
+    schema = pl.Schema({"reason": pl.String, "rows": pl.Int64})
+    dropped = pl.DataFrame(list(job.dropped.items()), schema, orient="row")
+    dropped.write_parquet(folder / "dropped.parquet")
+    counts = count(job, catalog, dict(sizes), folder)
+    if not counts.splits["train"].targets:
+        raise InputError("no training event after a session's first is among --target-events.")
+    return counts, catalog.attribute_names
+
+
+def count(job: Job, catalog: Catalog, sessions: dict[int, int], folder: Path) -> Counts:
+    is_target = np.load(folder / "arrays" / "is_target.npy", mmap_mode="r")
+    splits, start = {}, 0
+    for number, name in enumerate(SPLITS):
+        events = int(catalog.items[f"{name}_events"].sum())
+        splits[name] = SplitCounts(
+            sessions=sessions.get(number, 0),
+            events=events,
+            targets=int(np.count_nonzero(is_target[start : start + events])),
+            known_items=int(catalog.items["known_from"].is_in(SPLITS[: number + 1]).sum()),
+        )
+        start += events
+    return Counts(
+        rows_read=job.rows + sum(job.dropped.values()),
+        dropped=job.dropped,
+        events=job.rows,
+        sessions=sum(sessions.values()),
+        items=len(catalog.items),
+        categories=catalog.items["category_id"].drop_nulls().n_unique(),
+        splits=splits,
+    )

@@ -1,0 +1,1 @@
+"""Anyone's files, as people really save them, read into tables of text."""

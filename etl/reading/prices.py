@@ -1,0 +1,56 @@
+"""Prices as people write them: `12,50`, `$1,299.00`, `1 299 kr`."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from mgmi.features.errors import InputError
+
+CURRENCY = r"[^\d\s.,+\-(){}:;]{0,4}\.?"
+AMOUNT = re.compile(
+    rf"(?P<minus>[-−(])?\s?(?:{CURRENCY}(?<!^\.)\s?)??(?P<late_minus>[-−])?\+?"  # noqa: RUF001
+    rf"(?P<digits>[.,]?\d(?:[\d.,'’\s]{{0,30}}\d)?)(?:[.,]-?)?\s?{CURRENCY}\)?"  # noqa: RUF001
+)
+NUMBER = {
+    ".": re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?"),
+    ",": re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d+)?"),
+}
+SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]?\d{1,3}")
+
+
+def read_price(text: str, decimal: str) -> float | None:
+    """The number in the text, given its decimal mark; None if it is not one."""
+    if SCIENTIFIC.fullmatch(text):
+        return float(text)
+    amount = AMOUNT.fullmatch(text)
+    if not amount:
+        return None
+    digits = re.sub(r"[^\d.,]", "", amount["digits"])
+    if not NUMBER[decimal].fullmatch(digits):
+        return None
+    value = float(digits.replace("," if decimal == "." else ".", "").replace(",", "."))
+    return -value if amount["minus"] or amount["late_minus"] else value
+
+
+def read_prices(texts: Iterable[str], decimal: str | None = None) -> dict[str, float | None]:
+    """The number in each text of a column. Its other values settle whether `1,299` is over 1,000."""
+    if decimal:
+        return {text: read_price(text, decimal) for text in texts}
+    readings = {text: (read_price(text, "."), read_price(text, ",")) for text in texts}
+    points = any(comma is None and point is not None for point, comma in readings.values())
+    commas = any(point is None and comma is not None for point, comma in readings.values())
+    for text, (point, comma) in readings.items():
+        unclear = point is not None and comma is not None and point != comma
+        if unclear and points == commas:
+            raise InputError(
+                f'the price "{text}" may be {point:g} or {comma:g}, and the other rows do not '
+                'settle it. Name the decimal mark with --decimal "." or --decimal ",".'
+            )
+    return {
+        text: comma if point is None or (commas and comma is not None) else point
+        for text, (point, comma) in readings.items()
+    }
+
+
+def is_known(price: float | None) -> bool:
+    return price is not None and 0 < price < math.inf

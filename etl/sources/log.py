@@ -1,0 +1,87 @@
+"""What every source yields."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from mgmi.etl.job import Job
+from mgmi.etl.reading.prices import read_prices
+from mgmi.etl.reading.tables import Loaded
+from mgmi.etl.reading.times import time_sql
+from mgmi.features.database import literal
+
+CATALOG_SCHEMA = pl.Schema(
+    {"item_id": pl.String, "name": pl.String, "value": pl.String, "time": pl.Int64}
+)
+MISSING = (
+    "'NA', 'N/A', 'NULL', 'null', 'None', 'nan', 'NaN', '\\N', 'undefined', '(not set)', '#N/A'"
+)
+TEXT_COLUMNS = [
+    "session_id",
+    "user_id",
+    "item_id",
+    "time_text",
+    "event",
+    "price",
+    "category",
+    "split",
+]
+
+
+@dataclass
+class Log:
+    """Goes with the view `log`, which `define_log` makes."""
+
+    loaded: Loaded
+    has_times: bool = True
+    by_user: bool = False
+    """Whether sessions are still to be cut from each user's events."""
+    has_split: bool = False
+    attributes: list[str] = field(default_factory=list)
+    """The names of the columns `attribute_0`, `attribute_1` and so on."""
+    catalog: pl.DataFrame = field(default_factory=CATALOG_SCHEMA.to_frame)
+    """A row for each fact about an item, in file order: its "title", "price", "category" or other.
+
+    A fact with a `time` was only known from then on, and does not make its item known.
+    """
+
+
+def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
+    """Make the view `log`, from SQL for each of its columns. Those not given are null."""
+    columns = dict.fromkeys(TEXT_COLUMNS, "CAST(NULL AS VARCHAR)") | columns
+    fields = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
+    job.engine.view("log", f"SELECT row_num, row_hash, {time} AS time, {fields} FROM {rows}")
+
+
+def times(job: Job, table: str, column: str) -> str:
+    settings = job.settings
+    return time_sql(job.engine.fetch, table, column, settings.time_format, settings.time_zone)
+
+
+def known(column: str) -> str:
+    """Databases and spreadsheets write a missing value as a word, which must not become an id."""
+    return f"CASE WHEN {column} NOT IN ({MISSING}) THEN {column} END"
+
+
+def among(column: str, values: list[str]) -> str:
+    """Whatever the case; empty for no values."""
+    return f"lower({column}) IN ({', '.join(literal(v.lower()) for v in values)})" if values else ""
+
+
+def facts(table: pl.DataFrame) -> pl.DataFrame:
+    """A catalogue from a row for each item, whose columns besides `item_id` are text."""
+    times = table["time"] if "time" in table.columns else None
+    table = table.with_columns(time=pl.lit(times, pl.Int64)).drop_nulls("item_id")
+    long = table.unpivot(index=["item_id", "time"], variable_name="name").drop_nulls("value")
+    return long.select(CATALOG_SCHEMA.names()).cast(CATALOG_SCHEMA)
+
+
+def prices_of(job: Job, texts: pl.Series) -> pl.Series:
+    """The number in each text."""
+    numbers = read_prices(texts.drop_nulls().unique().sort(), job.settings.decimal)
+    junk = [text for text, price in numbers.items() if price is None]
+    if junk := [text for text in junk if f"'{text}'" not in MISSING]:
+        job.note(
+            f'{len(junk):,} different prices, such as "{junk[0][:40]}", are unreadable: unknown.'
+        )
+    return texts.replace_strict(numbers, default=None, return_dtype=pl.Float64)

@@ -1,0 +1,10 @@
+-- Why a row cannot be used, if it cannot.
+SELECT *,
+    CASE
+        WHEN coalesce(session_id, item_id, time_text) IS NULL THEN 'empty row'
+        WHEN item_id IS NULL THEN 'no item id'
+        WHEN time_text IS NULL AND $has_times THEN 'no time'
+        WHEN time IS NULL THEN 'malformed row'
+        WHEN session_id IS NULL THEN 'no session id'
+    END AS fault
+FROM log

@@ -1,0 +1,7 @@
+-- Click order, with a seeded hash deciding among events at the same time.
+SELECT row_num, session_num, item_id, time,
+    row_number() OVER (
+        PARTITION BY session_num
+        ORDER BY time, md5('mgmi:' || session_id || ':' || CAST(position AS VARCHAR)), position
+    ) - 1 AS position
+FROM positions JOIN sessions USING (session_num)

@@ -1,0 +1,64 @@
+"""The views that SQL over a store sees."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from mgmi.features.database import connect, literal
+from mgmi.features.errors import InputError
+
+CLICKS = """
+SELECT session_id, user_id, split, position, item_id, time, event, is_target,
+       events.price, events.price_level, category_id, title, session_num, item_num
+FROM events JOIN sessions USING (session_num) JOIN items USING (item_num)
+"""
+RUN_FIELDS = {
+    "name": "VARCHAR",
+    "model": "VARCHAR",
+    "recipe": "VARCHAR",
+    "seed": "BIGINT",
+    "protocol": "VARCHAR",
+    "finished_at": "TIMESTAMPTZ",
+    "seconds": "DOUBLE",
+}
+SCORES = {"targets": "BIGINT"} | dict.fromkeys(["P@10", "MRR@10", "P@20", "MRR@20"], "DOUBLE")
+
+
+def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
+    connection = connect(temp_directory=tempfile.mktemp(prefix="mgmi-"))
+    for name, path in tables.items():
+        connection.execute(f"CREATE VIEW {name} AS FROM read_parquet({literal(path)})")
+    connection.execute(f"CREATE VIEW clicks AS {CLICKS}")
+    columns = [f"TRY_CAST(run ->> '{key}' AS {kind}) AS {key}" for key, kind in RUN_FIELDS.items()]
+    for split in ("valid", "test"):
+        for key, kind in SCORES.items():
+            name = f"{split}_{key.lower().replace('@', '')}"
+            columns.append(f"TRY_CAST(run -> '{split}' ->> '{key}' AS {kind}) AS {name}")
+    records = literal(json.dumps(list(finished_runs(runs))))
+    connection.execute(
+        f"CREATE VIEW runs AS SELECT {', '.join(columns)}, run AS details "
+        f"FROM unnest(CAST(CAST({records} AS JSON) AS JSON[])) AS records(run)"
+    )
+    return connection
+
+
+def finished_runs(runs: Path) -> Iterator[object]:
+    for path in sorted(runs.glob("[!.]*/run.json")):
+        try:
+            yield json.loads(path.read_bytes())
+        except ValueError:
+            logging.getLogger("mgmi").warning(f"Left out the run {path.parent}: it is damaged.")
+
+
+@contextmanager
+def query_errors() -> Iterator[None]:
+    """Around a user's query: DuckDB's own message names the place and the fault."""
+    try:
+        yield
+    except duckdb.Error as error:
+        raise InputError(str(error)) from None
