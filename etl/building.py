@@ -11,15 +11,12 @@ from os import PathLike
 from pathlib import Path
 
 import duckdb
-import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mgmi.etl.engine import DuckEngine, Engine
 from mgmi.etl.job import Job
 from mgmi.etl.memory import memory_limit
 from mgmi.etl.pipeline import write_tables
-from mgmi.etl.reading.files import InputFile, find_files, is_store
+from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
 from mgmi.features.errors import InputError
@@ -137,13 +134,7 @@ def input_files(raw: object, scratch: Path, catalog: str | None) -> list[InputFi
         if Path(raw).is_dir():
             files = [file for file in files if str(file.path.resolve()) != catalog] or files
         return files
-    try:
-        pq.write_table(
-            raw.to_arrow() if isinstance(raw, pl.DataFrame) else pa.table(raw), scratch / "frame"
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the log must be a path or a data frame: {error}") from None
-    return [InputFile("the data frame", scratch / "frame")]
+    return [frame_file(raw, scratch)]
 
 
 def describe_input(file: InputFile) -> Input:

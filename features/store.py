@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -75,11 +76,12 @@ class Store:
             return connection.sql(query).pl()
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A DuckDB connection with a view for each table. It works while this store is in use."""
+        """A DuckDB connection with a view for each table."""
         from mgmi.features.views import open_views
 
         paths = {name: self._files.path(f"{name}.parquet") for name in TABLES}
         connection = open_views(paths, self.path / "runs")
+        weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
         if not self._as_built:
             for name in LEVELLED_TABLES:
                 connection.register(name, getattr(self, name))

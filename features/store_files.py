@@ -11,7 +11,6 @@ from mgmi.features.errors import InputError
 from mgmi.features.manifest import Checksum, Contents
 from mgmi.features.publish import PENDING
 
-
 C = TypeVar("C", bound=Contents)
 
 

@@ -13,6 +13,10 @@ from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path, PurePath
 
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import MANIFEST
 
@@ -71,6 +75,18 @@ def find_files(raw: Path, scratch: Path) -> list[InputFile]:
         is_zip = path.suffix.lower() == ".zip"
         files += unzip(path, scratch) if is_zip else [InputFile(str(path), path)]
     return files
+
+
+def frame_file(frame: object, scratch: Path) -> InputFile:
+    """A Polars, pandas or Arrow table, saved so that it is read like any other Parquet file."""
+    file = InputFile("the data frame", scratch / uuid.uuid4().hex)
+    try:
+        pq.write_table(
+            frame.to_arrow() if isinstance(frame, pl.DataFrame) else pa.table(frame), file.path
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the log must be a path or a data frame: {error}") from None
+    return file
 
 
 def walk(folder: Path) -> Iterator[Path]:

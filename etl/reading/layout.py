@@ -11,6 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
 from mgmi.features.errors import InputError
@@ -70,13 +73,10 @@ def find_layout(
 
 
 def parquet_layout(file: InputFile) -> Layout:
-    import pyarrow
-    import pyarrow.parquet
-
     try:
         with file.path.open("rb") as opened:
-            return Layout(file, "parquet", pyarrow.parquet.read_schema(opened).names)
-    except (pyarrow.ArrowException, OSError) as error:
+            return Layout(file, "parquet", pq.read_schema(opened).names)
+    except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file.name} is a damaged Parquet file: {error}") from None
 
 
