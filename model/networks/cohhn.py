@@ -121,7 +121,7 @@ class CoHhn(Network):
         self.level_items, self.level_categories = pool(level, item), pool(level, category)
         self.category_items, self.category_levels = pool(category, item), pool(category, level)
         self.item_gate, self.level_gate, self.category_gate = (Gate(settings) for _ in range(3))
-        self.hypergraph = Hypergraph(history)
+        self.hypergraph = Hypergraph(self.graph_history)
         self.dropout = Dropout(settings.dropout)
         self.query_key_value = nn.Linear(dim, 3 * dim)
         self.attention = SoftAttention(dim)

@@ -46,14 +46,14 @@ class Dhcn(Network):
 
     def __init__(self, settings: DhcnSettings, history: History) -> None:
         super().__init__(settings, history)
-        self.hypergraph = Hypergraph(history)
+        self.hypergraph = Hypergraph(self.graph_history)
         self.dropout = Dropout(settings.dropout)
         self.attention = SoftAttention(settings.dim)
 
     @cached_property
     def line_graph(self) -> LineGraph:
         """Only training needs it."""
-        return LineGraph(self.history, self.settings.layers, self.settings.neighbours)
+        return LineGraph(self.graph_history, self.settings.layers, self.settings.neighbours)
 
     def refresh(self, hidden: NDArray[np.int64] | None) -> None:
         self.origins = self.item_embedding.rows(None).detach()

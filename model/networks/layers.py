@@ -12,7 +12,10 @@ from mgmi.model.softmax import segment_logsumexp
 
 
 def tanh(values: Tensor) -> Tensor:
-    # torch.tanh goes through MKL, which is ten times slower than this on AMD processors.
+    """In float32 torch.tanh goes through MKL, which on AMD processors is ten times slower than a
+    sigmoid. In bfloat16 it does not, and the sigmoid would round small values to 0."""
+    if values.dtype == torch.bfloat16:
+        return values.tanh()
     return torch.sigmoid(values + values).mul(2).sub_(1)
 
 
@@ -50,9 +53,10 @@ def causal_attention(query: Tensor, key: Tensor, value: Tensor, heads: int, batc
     places = torch.arange(2 * size, device=query.device)
     age = places[size:, None] - places
     allowed = (age >= 0) & (age <= F.pad(batch.positions, (0, spare)).view(blocks, 1, size, 1))
-    attended = F.scaled_dot_product_attention(
-        in_blocks(query, False), in_blocks(key, True), in_blocks(value, True), allowed
-    )
+    # Written out, as scaled_dot_product_attention's backward pass is four times slower on a CPU.
+    logits = in_blocks(query * (dim // heads) ** -0.5, False) @ in_blocks(key, True).mT
+    logits += torch.where(allowed, 0, -torch.inf).to(logits.dtype)
+    attended = logits.softmax(3) @ in_blocks(value, True)
     return attended.transpose(1, 2).reshape(-1, dim)[:count]
 
 
