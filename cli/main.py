@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mgmi.cli import etl, evaluate, fit, models, recommend, sample
+from mgmi.cli import etl, evaluate, fit, models, recommend, sample, tags
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(fit.fit)
 app.command()(models.models)
 app.command()(evaluate.evaluate)
 app.command()(recommend.recommend)
+app.add_typer(tags.app, name="tags")
 
 
 def main() -> None:

@@ -1,0 +1,94 @@
+"""A tag folder on disk: Parquet tables, and `tags.json` to say what they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from pydantic import JsonValue
+
+from mgmi.features.errors import InputError
+from mgmi.features.manifest import Contents, Input
+from mgmi.features.publish import DRAFT, PENDING, new_version
+from mgmi.features.store_files import StoreFiles
+
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+
+MARKER = "tags.json"
+TABLES = ("taggings", "tags", "tag_graph", "communities", "user_profiles", "item_profiles")
+
+
+class TagLog(NamedTuple):
+    """What was read."""
+
+    rows: pl.DataFrame
+    """`user_id`, `item_id`, `tag` and `time`, with no triple twice."""
+    dropped: dict[str, int]
+    inputs: list[Input]
+    settings: dict[str, JsonValue]
+
+
+class TagManifest(Contents):
+    file_name: ClassVar[str] = MARKER
+    command: ClassVar[str] = "mgmi tags fit"
+
+    method: str
+    seed: int
+    settings: dict[str, JsonValue]
+    inputs: list[Input]
+    counts: dict[str, int]
+    dropped: dict[str, int]
+    """Rows by reason. With the taggings they add up to the rows read."""
+    graph: dict[str, int | float | None]
+    test: dict[str, int | float]
+    baselines: dict[str, dict[str, int | float]]
+
+
+class TagStore:
+    """A read-only view of a tag folder. It stays as it was opened, even if that is rebuilt."""
+
+    def __init__(self, files: StoreFiles[TagManifest]) -> None:
+        self.path = files.folder
+        self.manifest = files.manifest
+        self._files = files
+
+    @classmethod
+    def open(cls, out: str | PathLike[str]) -> TagStore:
+        return cls(StoreFiles(Path(out), TagManifest))
+
+    @staticmethod
+    def is_at(out: str | PathLike[str]) -> bool:
+        """`tags.json` is a likely name for anyone's data, so it is no proof by itself."""
+        folder = Path(out)
+        whole = (folder / MARKER).is_file() and (folder / "tag_graph.parquet").is_file()
+        return whole or (folder / PENDING / MARKER).is_file()
+
+    def table(self, name: str) -> pl.DataFrame:
+        import polars as pl
+
+        if name not in TABLES:
+            raise InputError(f'there is no table "{name}". Choose from: {", ".join(TABLES)}.')
+        return pl.read_parquet(self._files.path(f"{name}.parquet"))
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection with a view for each table. It works while this store is in use."""
+        from mgmi.features.views import open_tables
+
+        return open_tables({name: self._files.path(f"{name}.parquet") for name in TABLES})
+
+
+@contextmanager
+def new_tag_folder(out: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a draft that becomes `out`. Only a tag folder is ever replaced."""
+    if TagStore.is_at(out):
+        if not overwrite:
+            raise InputError(f"{out} holds tag communities. Add --overwrite to replace them.")
+    elif out.exists() and (out.is_file() or any(path.name != DRAFT for path in out.iterdir())):
+        raise InputError(f"{out} is not a tag folder. Name a new or an empty folder.")
+    with new_version(out, MARKER) as draft:
+        yield draft
