@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mgmi.cli import etl, evaluate, fit, models, recommend, sample, tags
+from mgmi.cli import etl, evaluate, fit, info, models, recommend, sample, sql, tags
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command()(sample.sample)
 app.command()(etl.etl)
+app.command()(info.info)
+app.command()(sql.sql)
 app.command()(fit.fit)
 app.command()(models.models)
 app.command()(evaluate.evaluate)
