@@ -1,15 +1,13 @@
 """`mgmi etl`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from mgmi.cli.output import JsonFlag, print_json, print_table
+from mgmi.cli.info import print_overview
+from mgmi.cli.output import JsonFlag, print_json
 from mgmi.features.errors import InputError
-
-if TYPE_CHECKING:
-    from mgmi.features.manifest import Counts, Manifest
 
 
 def option(metavar: str, text: str) -> Any:
@@ -61,6 +59,7 @@ def etl(
     RAW is a file or a folder. OUT is the store's folder.
     """
     from mgmi.etl import build
+    from mgmi.features.summary import overview
 
     if len(places) != 3 and not (config and len(places) == 2):
         raise InputError(
@@ -73,26 +72,6 @@ def etl(
     }
     store = build(places[0] if len(places) == 3 else None, *places[-2:], **given)
     if as_json:
-        print_json(overview(store.path, store.manifest))
+        print_json(overview(store))
     else:
-        print_counts(store.path, store.manifest)
-
-
-def overview(path: Path, manifest: "Manifest") -> dict[str, object]:
-    names = manifest.model_dump(include={"source", "protocol", "price_levels", "notes"})
-    return {"store": str(path), **names, **manifest.counts.model_dump()}
-
-
-def print_counts(path: Path, manifest: "Manifest") -> None:
-    counts: Counts = manifest.counts
-    print(
-        f"{path}: {manifest.source} under the {manifest.protocol} protocol, with "
-        f"{counts.sessions:,} sessions, {counts.items:,} items and {counts.categories:,} categories\n"
-    )
-    dropped = [(f"dropped: {reason}", rows) for reason, rows in counts.dropped.items()]
-    print_table(["", "rows"], [("read", counts.rows_read), *dropped, ("kept", counts.events)])
-    print()
-    print_table(
-        ["split", "sessions", "events", "targets", "known items"],
-        [(name, *split.model_dump().values()) for name, split in counts.splits.items()],
-    )
+        print_overview(overview(store))

@@ -76,11 +76,10 @@ def build(
         described = list(inputs)
         shutil.rmtree(scratch)
         written = sorted(path for path in draft.rglob("*") if path.is_file())
-        assert chosen.price_levels is not None
         manifest = Manifest(
             source=source,
             protocol=chosen.protocol,
-            price_levels=chosen.price_levels,
+            price_levels=job.price_levels,
             settings=chosen.model_dump(mode="json"),
             inputs=described,
             counts=counts,

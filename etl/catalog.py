@@ -1,18 +1,25 @@
-"""The tables about items. An item is described only by the split in which it is first known."""
+"""The store's tables about items."""
 
 from dataclasses import dataclass
 
 import polars as pl
 
-from mgmi.etl.engine import step
+from mgmi.etl.items import (
+    DESCRIPTIONS,
+    all_facts,
+    item_prices,
+    listed_facts,
+    median_prices,
+    number_items,
+    of_items,
+    read_sightings,
+)
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import attribute_columns
-from mgmi.etl.sources.log import Log, prices_of
+from mgmi.etl.sources.log import Log
 from mgmi.features.manifest import SPLITS
 from mgmi.features.price_levels import fit_categories, price_levels, with_edges
 
-DESCRIPTIONS = ["title", "price", "category"]
-KNOWN_PRICE = pl.col("price").is_finite() & (pl.col("price") > 0)
+ITEM_COLUMNS = ["item_id", "item_num", "title", "category_id", "price", "price_level"]
 
 
 @dataclass(frozen=True)
@@ -26,168 +33,75 @@ class Catalog:
     attribute_names: list[str]
 
 
-def describe_items(job: Job, log: Log, categories: pl.DataFrame | None) -> Catalog:
-    """`categories` are the price statistics, where the protocol has fitted its own."""
-    sightings = job.engine.frame(step("sightings", attributes=attribute_columns(log)))
-    sightings = sightings.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
-    sightings = sightings.with_columns(prices_of(job, sightings["price"]))
-    if unknown := sightings.filter(pl.col("price_text") != "", ~KNOWN_PRICE.fill_null(False))[
-        "events"
-    ].sum():
-        job.note(f"{unknown:,} events have a price that is not a positive number: it is unknown.")
-    sightings = sightings.with_columns(pl.when(KNOWN_PRICE).then("price"))
-    items = number_items(sightings, log.catalog, job.settings.protocol == "time")
-    sightings = sightings.join(
-        items.select("item_id", "item_num", "known_from"), on="item_id", maintain_order="left"
-    )
+def make_catalog(job: Job, log: Log) -> Catalog:
+    protocol, n = job.settings.protocol, job.price_levels
+    sightings = read_sightings(job, log)
+    # The papers' protocols rank only the items that their sessions hold.
+    undated = log.catalog.filter(pl.col("time").is_null() & (protocol == "time"))
+    items = number_items(sightings, undated["item_id"].unique())
+    sightings = of_items(sightings, items)
     first = sightings.filter(pl.col("split_num") == pl.col("known_from"))
     listed = listed_facts(job, log.catalog, items)
     facts = all_facts(first, listed, log.attributes)
-    prices = item_prices(first, listed)
-    for name, column in [("title", "title"), ("category", "category_id")]:
-        main = (
-            facts.filter(name=name)
-            .unique("item_num", keep="first")
-            .select("item_num", pl.col("value").alias(column))
-        )
-        items = items.join(main, on="item_num", how="left", maintain_order="left")
-    items = items.join(medians(prices), on="item_num", how="left", maintain_order="left")
-    if categories is None:
-        categories = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)
-    n = job.settings.price_levels
-    assert n is not None
+    prices = item_prices(first, listed, any_number=log.price_statistics is not None)
+    items = described(items, facts, median_prices(prices))
+    fitted = log.price_statistics
+    if fitted is None:
+        fitted = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)
 
     def with_levels(rows: pl.DataFrame) -> pl.DataFrame:
         priced = rows.select("price", items["category_id"].gather(rows["item_num"]))
-        return rows.with_columns(price_levels(priced, categories, n, job.settings.protocol))
+        return rows.with_columns(price_levels(priced, fitted, n, protocol))
 
-    sold_at = [table.select("item_num", "price").drop_nulls() for table in (items, prices)]
-    offers = sightings.unique(["item_id", "price_text"]).select(
-        "item_id", "price_text", "item_num", "price"
-    )
-    if not offers["price"].count():
-        offers = offers.with_columns(items["price"].gather(offers["item_num"]))
-    main_category = (pl.col("name") == "category") & pl.struct(
-        "item_num", "name"
-    ).is_first_distinct()
-    names = pl.Series(
-        [*log.attributes, *log.catalog["name"].unique(maintain_order=True)], dtype=pl.String
-    )
+    counts = [f"{split}_events" for split in SPLITS]
+    known_from = pl.col("known_from").replace_strict(dict(enumerate(SPLITS)))
+    names = dict.fromkeys([*log.attributes, *log.catalog["name"].unique(maintain_order=True)])
     return Catalog(
-        items=with_levels(items).select(
-            "item_id",
-            "item_num",
-            "title",
-            "category_id",
-            "price",
-            "price_level",
-            *(f"{split}_events" for split in SPLITS),
-            known_from=pl.col("known_from").replace_strict(dict(enumerate(SPLITS))),
-        ),
-        attributes=facts.filter(pl.col("name") != "title", ~main_category),
-        categories=with_edges(every_category(categories, items), n),
-        prices=with_levels(
-            pl.concat(sold_at).unique(maintain_order=True).sort("item_num", maintain_order=True)
-        ),
-        offers=with_levels(offers),
-        attribute_names=[
-            name for name in names.unique(maintain_order=True) if name not in DESCRIPTIONS
-        ],
+        items=with_levels(items).select(*ITEM_COLUMNS, *counts, known_from),
+        attributes=further_facts(facts),
+        categories=with_edges(every_category(fitted, items), n),
+        prices=with_levels(median_first(items, prices)),
+        offers=with_levels(offers(sightings, items)),
+        attribute_names=[name for name in names if name not in DESCRIPTIONS],
     )
 
 
-def number_items(sightings: pl.DataFrame, catalog: pl.DataFrame, with_listed: bool) -> pl.DataFrame:
-    """Clicked in train, then only listed in the catalogue, then first seen in valid, then in test."""
-    counts = {
-        f"{split}_events": pl.col("events").filter(pl.col("split_num") == number).sum()
-        for number, split in enumerate(SPLITS)
-    }
-    seen = sightings.group_by("item_id", maintain_order=True).agg(
-        known_from=pl.min("split_num"), **counts
-    )
-    listed = (
-        catalog.filter(pl.col("time").is_null() & with_listed)
-        .select("item_id", known_from=0)
-        .sort("item_id")
-    )
-    seen_first = seen.select("item_id", "known_from")
-    items = pl.concat([seen_first.filter(known_from=0), listed, seen_first], how="vertical_relaxed")
-    return (
-        items.unique("item_id", keep="first", maintain_order=True)
-        .join(seen.drop("known_from"), on="item_id", how="left", maintain_order="left")
-        .with_columns(pl.col(*counts).fill_null(0), item_num=pl.int_range(pl.len(), dtype=pl.Int32))
-    )
+def described(items: pl.DataFrame, facts: pl.DataFrame, medians: pl.DataFrame) -> pl.DataFrame:
+    def main(name: str, column: str) -> pl.DataFrame:
+        first = facts.filter(name=name).unique("item_num", keep="first")
+        return first.select("item_num", pl.col("value").alias(column))
+
+    for table in (main("title", "title"), main("category", "category_id"), medians):
+        items = items.join(table, on="item_num", how="left", maintain_order="left")
+    return items
 
 
-def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The catalogue's facts about our items, without those that came after an item's first split."""
-    listed = catalog.join(
-        items.select("item_id", "item_num", "known_from"), on="item_id", maintain_order="left"
-    )
-    if listed["time"].count():
-        ends = dict(
-            job.engine.fetch("SELECT split_num, max(time) FROM detailed GROUP BY split_num")
-        )
-        listed = listed.filter(
-            pl.col("time").fill_null(-(2**62)) <= pl.col("known_from").replace_strict(ends)
-        )
-    return listed.select("item_num", "name", "value")
+def further_facts(facts: pl.DataFrame) -> pl.DataFrame:
+    """All but titles and main categories, which the table of items has."""
+    is_main = pl.struct("item_num", "name").is_first_distinct()
+    return facts.filter(pl.col("name") != "title", ~is_main | (pl.col("name") != "category"))
 
 
-def all_facts(first: pl.DataFrame, listed: pl.DataFrame, attributes: list[str]) -> pl.DataFrame:
-    """Each item's distinct facts but its price: the log's by frequency, then the catalogue's."""
-    columns = {"category": "category"} | {
-        name: f"attribute_{n}" for n, name in enumerate(attributes)
-    }
-    logged = [
-        first.group_by("item_num", column, maintain_order=True)
-        .agg(pl.sum("events"))
-        .sort("events", descending=True, maintain_order=True)
-        .select("item_num", name=pl.lit(name), value=column)
-        for name, column in columns.items()
-    ]
-    facts = pl.concat([*logged, listed.filter(pl.col("name") != "price")]).drop_nulls()
-    value = pl.col("value")
-    several = (
-        pl.when(pl.col("name").is_in(DESCRIPTIONS))
-        .then(pl.concat_list(value))
-        .when(pl.col("name").is_in(["tags", "tag", "keywords"]))
-        .then(value.str.extract_all("[^|,;]+"))
-        .otherwise(value.str.extract_all("[^|]+"))
-    )
-    facts = facts.with_columns(value=several).explode("value").with_columns(value.str.strip_chars())
-    return (
-        facts.filter(value != "").unique(maintain_order=True).sort("item_num", maintain_order=True)
-    )
+def median_first(items: pl.DataFrame, prices: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.concat([table.select("item_num", "price") for table in (items, prices)])
+    return rows.drop_nulls().unique(maintain_order=True).sort("item_num", maintain_order=True)
 
 
-def item_prices(first: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
-    """How often each item had each price: by the log, or else by the catalogue."""
-    logged = first.select("item_num", "price", "events").drop_nulls()
-    listed = listed.filter(name="price").select(
-        "item_num", price=pl.col("value").cast(pl.Float64), events=1
-    )
-    listed = listed.filter(KNOWN_PRICE).join(logged, on="item_num", how="anti")
-    return pl.concat([logged, listed], how="vertical_relaxed").sort("item_num", "price")
-
-
-def medians(prices: pl.DataFrame) -> pl.DataFrame:
-    events, price = pl.col("events"), pl.col("price")
-    prices = prices.with_columns(
-        ahead=2 * events.cum_sum().over("item_num") - events.sum().over("item_num")
-    )
-    low, high = price.filter(pl.col("ahead") >= 0).min(), price.filter(pl.col("ahead") > 0).min()
-    return prices.group_by("item_num").agg(price=low / 2 + high / 2)
+def offers(sightings: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """In a log with no prices of its own, an event has its item's."""
+    rows = sightings.select("item_id", "price_text", "item_num", "price").unique()
+    if rows["price"].count():
+        return rows
+    return rows.with_columns(items["price"].gather(rows["item_num"]))
 
 
 def every_category(fitted: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The whole catalogue, then each category of an item: one with no fit has the catalogue's."""
+    """The whole catalogue, then each item's category: one with no fit has the catalogue's."""
     whole = fitted.filter(pl.col("category_id").is_null())
-    unfitted = (
-        items.select("category_id").drop_nulls().unique().join(fitted, on="category_id", how="anti")
-    )
-    borrowed = whole.drop("category_id").with_columns(priced_items=0, own_statistics=False)
-    unfitted = unfitted.join(borrowed, how="cross") if len(whole) else unfitted
-    return pl.concat([fitted, unfitted], how="diagonal_relaxed").sort(
-        "category_id", nulls_last=False
-    )
+    used = items.select("category_id").drop_nulls().unique()
+    unfitted = used.join(fitted, on="category_id", how="anti")
+    if len(whole):
+        unfitted = unfitted.join(whole.drop("category_id"), how="cross")
+    unfitted = unfitted.with_columns(priced_items=0, own_statistics=False)
+    rows = [whole, fitted.join(used, on="category_id", how="semi"), unfitted]
+    return pl.concat(rows, how="diagonal_relaxed").sort("category_id", nulls_last=False)

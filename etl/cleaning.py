@@ -15,8 +15,7 @@ def clean(job: Job, log: Log) -> None:
         raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
     job.drop("malformed row", loaded.malformed)
     job.drop("other event type", loaded.unwanted)
-    for fault in loaded.faults[:5]:
-        job.note(f"Malformed row at {fault}")
+    job.note_malformed(loaded)
     job.engine.view("checked", step("faults", has_times=log.has_times))
     faults = job.engine.fetch(
         "SELECT fault, count(*), min(row_num) FROM checked WHERE fault IS NOT NULL "

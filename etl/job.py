@@ -11,7 +11,7 @@ from mgmi.etl.engine import Engine, step
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout, find_layout
-from mgmi.etl.reading.tables import read_frame
+from mgmi.etl.reading.tables import Loaded, read_frame
 from mgmi.etl.settings import Settings
 from mgmi.features.errors import InputError
 
@@ -27,6 +27,11 @@ class Job:
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def price_levels(self) -> int:
+        assert self.settings.price_levels, "a build fills in the source's default"
+        return self.settings.price_levels
+
     def layouts(
         self,
         files: Sequence[InputFile],
@@ -39,9 +44,12 @@ class Job:
     def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:
         """Files of a catalogue's size, as text."""
         table, loaded = read_frame(layouts, columns)
-        if loaded.malformed:
-            self.note(f"Left out {loaded.malformed:,} malformed rows, first at {loaded.faults[0]}")
+        self.note_malformed(loaded)
         return table
+
+    def note_malformed(self, loaded: Loaded) -> None:
+        if loaded.malformed:
+            self.note(f"Malformed rows left out: {loaded.malformed:,}, first at {loaded.faults[0]}")
 
     def keep(self, name: str, reason: str, **values: object) -> None:
         """Replace the table `clicks` by a step's rows, and give the reason for those it leaves out."""

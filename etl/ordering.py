@@ -2,8 +2,8 @@
 
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
+from mgmi.etl.protocols.filters import SINGLE
 from mgmi.etl.sources.log import Log
-from mgmi.etl.splitting import SINGLE
 
 SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""

@@ -6,26 +6,24 @@ import numpy as np
 import polars as pl
 
 from mgmi.etl.arrays import write_arrays
-from mgmi.etl.catalog import Catalog, describe_items
+from mgmi.etl.catalog import Catalog, make_catalog
 from mgmi.etl.cleaning import clean
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.ordering import order
+from mgmi.etl.protocols import PROTOCOLS
 from mgmi.etl.sources.log import Log, among
-from mgmi.etl.splitting import split
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import SPLITS, Counts, SplitCounts
-
-PROTOCOLS = {"time": split}
 
 
 def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     """Fill the folder. Return its counts and the names of its attributes."""
     engine, settings = job.engine, job.settings
     clean(job, log)
-    statistics = PROTOCOLS[settings.protocol](job, log)
+    PROTOCOLS[settings.protocol](job, log)
     order(job, log)
-    catalog = describe_items(job, log, statistics)
+    catalog = make_catalog(job, log)
     engine.put("offers", catalog.offers)
     time = "detailed.time" if log.has_times else "CAST(NULL AS BIGINT)"
     last_only = settings.protocol == "cohhn"

@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,10 +30,16 @@ RUN_FIELDS = {
 SCORES = {"targets": "BIGINT"} | dict.fromkeys(["P@10", "MRR@10", "P@20", "MRR@20"], "DOUBLE")
 
 
-def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
-    connection = connect(temp_directory=tempfile.mktemp(prefix="mgmi-"))
+def open_tables(tables: dict[str, str]) -> duckdb.DuckDBPyConnection:
+    """A view for each Parquet file. DuckDB makes the folder only if it must spill."""
+    connection = connect(temp_directory=f"{tempfile.gettempdir()}/mgmi-{uuid.uuid4().hex}")
     for name, path in tables.items():
         connection.execute(f"CREATE VIEW {name} AS FROM read_parquet({literal(path)})")
+    return connection
+
+
+def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
+    connection = open_tables(tables)
     connection.execute(f"CREATE VIEW clicks AS {CLICKS}")
     columns = [f"TRY_CAST(run ->> '{key}' AS {kind}) AS {key}" for key, kind in RUN_FIELDS.items()]
     for split in ("valid", "test"):

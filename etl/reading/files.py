@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import MANIFEST
+from mgmi.features.tag_store import TagStore
 
 DATA_NAME = re.compile(r"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|zip)(\.gz)?$", re.I)
 PAPERWORK = re.compile(r"readme|licen[cs]e|description", re.I)
@@ -93,8 +94,12 @@ def walk(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.is_file():
             yield path
-        elif path.is_dir() and not path.name.startswith(".") and not is_store(path):
+        elif path.is_dir() and not path.name.startswith(".") and not is_ours(path):
             yield from walk(path)
+
+
+def is_ours(folder: Path) -> bool:
+    return is_store(folder) or TagStore.is_at(folder)
 
 
 def is_store(folder: Path) -> bool:

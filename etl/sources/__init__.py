@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mgmi.etl.job import Job
 from mgmi.etl.reading.files import InputFile
-from mgmi.etl.sources import cosmetics, events
+from mgmi.etl.sources import amazon, cosmetics, diginetica, events, yoochoose
 from mgmi.etl.sources.log import Log
 
 
@@ -16,5 +16,8 @@ class Source(NamedTuple):
 
 SOURCES = {
     "cosmetics": Source(cosmetics.read),
+    "diginetica": Source(diginetica.read, price_levels=100),
+    "amazon": Source(amazon.read, price_levels=50),
+    "yoochoose": Source(yoochoose.read),
     "events": Source(events.read),
 }

@@ -13,7 +13,7 @@ from mgmi.features.errors import InputError
 
 ITEM = ("item_id", "item", "product_id")
 CATEGORY = ("category", "category_id")
-RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "name", "value"}
+RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "row", "name", "value"}
 
 
 def read(job: Job, files: list[InputFile]) -> Log:

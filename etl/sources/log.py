@@ -9,9 +9,10 @@ from mgmi.etl.reading.prices import read_prices
 from mgmi.etl.reading.tables import Loaded
 from mgmi.etl.reading.times import time_sql
 from mgmi.features.database import literal
+from mgmi.features.errors import InputError
 
 CATALOG_SCHEMA = pl.Schema(
-    {"item_id": pl.String, "name": pl.String, "value": pl.String, "time": pl.Int64}
+    {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}
 )
 MISSING = (
     "'NA', 'N/A', 'NULL', 'null', 'None', 'nan', 'NaN', '\\N', 'undefined', '(not set)', '#N/A'"
@@ -44,11 +45,16 @@ class Log:
 
     A fact with a `time` was only known from then on, and does not make its item known.
     """
+    price_statistics: pl.DataFrame | None = None
+    """Set by a protocol that fits its own. Prices and categories are then the catalogue's alone."""
 
 
 def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
-    """Make the view `log`, from SQL for each of its columns. Those not given are null."""
-    columns = dict.fromkeys(TEXT_COLUMNS, "CAST(NULL AS VARCHAR)") | columns
+    """Make the view `log`, from SQL for each of its columns. Those not given are null.
+
+    `time` is in microseconds, and so is `stamp`, the row's own date where that is another.
+    """
+    columns = dict.fromkeys(TEXT_COLUMNS, "CAST(NULL AS VARCHAR)") | {"stamp": time} | columns
     fields = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
     job.engine.view("log", f"SELECT row_num, row_hash, {time} AS time, {fields} FROM {rows}")
 
@@ -56,6 +62,14 @@ def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
 def times(job: Job, table: str, column: str) -> str:
     settings = job.settings
     return time_sql(job.engine.fetch, table, column, settings.time_format, settings.time_zone)
+
+
+def chosen_events(job: Job, types: list[str]) -> list[str]:
+    """Of a source whose files tell the types of their events. The first is the default."""
+    chosen = [name.lower() for name in job.settings.events] or types[:1]
+    if unknown := [name for name in chosen if name not in types]:
+        raise InputError(f"--events {unknown[0]}: {job.source} has only {' and '.join(types)}.")
+    return chosen
 
 
 def known(column: str) -> str:
@@ -71,8 +85,9 @@ def among(column: str, values: list[str]) -> str:
 def facts(table: pl.DataFrame) -> pl.DataFrame:
     """A catalogue from a row for each item, whose columns besides `item_id` are text."""
     times = table["time"] if "time" in table.columns else None
-    table = table.with_columns(time=pl.lit(times, pl.Int64)).drop_nulls("item_id")
-    long = table.unpivot(index=["item_id", "time"], variable_name="name").drop_nulls("value")
+    table = table.with_columns(time=pl.lit(times, pl.Int64), row=pl.int_range(pl.len()))
+    long = table.unpivot(index=["item_id", "row", "time"], variable_name="name")
+    long = long.drop_nulls(["item_id", "value"])
     return long.select(CATALOG_SCHEMA.names()).cast(CATALOG_SCHEMA)
 
 

@@ -1,0 +1,82 @@
+"""The `time` protocol: nothing from the future reaches training."""
+
+from fractions import Fraction
+
+from mgmi.etl.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.protocols.filters import SINGLE, find_spans, hold_out
+from mgmi.etl.reading.times import DAY
+from mgmi.etl.sources.log import Log
+from mgmi.features.errors import InputError
+
+NEVER = 2**62
+GIVEN_SPLITS = {
+    "train": 0,
+    "training": 0,
+    "valid": 1,
+    "validation": 1,
+    "val": 1,
+    "dev": 1,
+    "test": 2,
+}
+
+
+def split(job: Job, log: Log) -> None:
+    sessions = find_spans(job)
+    if log.has_split and not job.settings.changed("split", "test_days"):
+        keep_given_split(job)
+    else:
+        valid_from, test_from = periods(job, sessions)
+        reason = "past the end of its session's period"
+        job.keep("split_by_time", reason, valid_from=valid_from, test_from=test_from)
+    if (least := job.settings.min_item_count) > 1:
+        job.keep("frequent_items", "item rare in training", counted="split_num = 0", least=least)
+
+
+def periods(job: Job, sessions: int) -> tuple[int, int]:
+    """When validation and test begin. Sessions that start together stay together."""
+    [(first, last)] = job.engine.fetch("SELECT min(started), max(ended) FROM spans")
+    if days := job.settings.test_days:
+        length = round(days * DAY)
+        if last + 1 - 2 * length <= first:
+            raise InputError(
+                f"the log covers {(last - first) / DAY:.1f} days: too few to train before {days:g} "
+                "days of validation and as many of test. Give a smaller --test-days."
+            )
+        return last + 1 - 2 * length, last + 1 - length
+    train, valid, test = (Fraction(str(share)) for share in job.settings.split)
+
+    def start_after(share: Fraction) -> int:
+        place = int(sessions * share / (train + valid + test))
+        later = f"SELECT min(started) FROM spans WHERE place >= {place} AND started > {first}"
+        start = job.engine.value(later)
+        return NEVER if start is None else start
+
+    return start_after(train), start_after(train + valid)
+
+
+def keep_given_split(job: Job) -> None:
+    engine = job.engine
+    engine.table("given", step("given_splits"))
+    names = [name for (name,) in engine.fetch("SELECT DISTINCT split FROM given ORDER BY split")]
+    if unknown := [name for name in names if name not in GIVEN_SPLITS]:
+        raise InputError(
+            f'the column "split" holds "{unknown[0]}". It may hold train, valid and test. '
+            "To split by time instead, rename the column."
+        )
+    twice = "SELECT session_id FROM given GROUP BY session_id HAVING count(*) > 1"
+    if session := engine.value(f"SELECT min(session_id) FROM ({twice}) AS twice"):
+        raise InputError(
+            f'session "{session}" has rows in two splits. If each split numbers its own sessions, '
+            "add the split to their key: --session session_id,split."
+        )
+    cases = " ".join(f"WHEN '{name}' THEN {number}" for name, number in GIVEN_SPLITS.items())
+    rows = f"SELECT *, CASE split {cases} END AS split_num FROM spans JOIN given USING (session_id)"
+    engine.view("labelled", rows)
+    if any(GIVEN_SPLITS[name] == 1 for name in names):
+        engine.table("splits", "SELECT session_id, split_num FROM labelled")
+        job.keep("assign_splits", SINGLE)
+    else:
+        engine.view("testing", "SELECT session_id FROM labelled WHERE split_num = 2")
+        training = "SELECT session_id FROM labelled WHERE split_num = 0 ORDER BY place"
+        hold_out(job, engine.table("training", training, number="place"))

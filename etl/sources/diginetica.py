@@ -1,0 +1,62 @@
+"""The CIKM Cup 2016 files: views or purchases, products and their categories."""
+
+import polars as pl
+
+from mgmi.etl.job import Job
+from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.files import InputFile
+from mgmi.etl.reading.layout import Layout
+from mgmi.etl.sources.log import Log, chosen_events, define_log, facts, known, prices_of, times
+from mgmi.features.errors import InputError
+
+ITEM = {"item_id": Column(("itemId",))}
+EVENTS = ITEM | {
+    "session_id": Column(("sessionId",)),
+    "timeframe": Column(("timeframe",)),
+    "date": Column(("eventdate",)),
+    "user_id": Column(("userId",), required=False),
+    "order_id": Column(("ordernumber",), required=False),
+}
+PRODUCTS = ITEM | {"price": Column(("pricelog2",))}
+CATEGORIES = ITEM | {"category": Column(("categoryId",))}
+
+
+def read(job: Job, files: list[InputFile]) -> Log:
+    layouts = job.layouts(files, EVENTS | PRODUCTS | CATEGORIES)
+    events = chosen_events(job, ["view", "purchase"])
+    logs = [layout for layout in having(layouts, EVENTS) if event_of(layout) in events]
+    if not logs and having(layouts, EVENTS):
+        raise InputError(
+            f"no file holds events of the type {events[0]}. Views are in train-item-views.csv, and "
+            "--events purchase takes train-purchases.csv."
+        )
+    loaded = job.engine.load("raw", logs or layouts, EVENTS)
+    date = times(job, "raw", "date")
+    job.engine.table("first_days", f"SELECT session_id, min({date}) AS day FROM raw GROUP BY 1")
+    define_log(
+        job,
+        f"coalesce(day, {date}) + TRY_CAST(timeframe AS BIGINT) * 1000",
+        "raw LEFT JOIN first_days USING (session_id)",
+        stamp=date,
+        session_id=known("session_id"),
+        user_id=known("user_id"),
+        item_id="item_id",
+        time_text=f"CASE WHEN {date} IS NULL THEN date ELSE timeframe END",
+        event="CASE WHEN order_id IS NULL THEN 'view' ELSE 'purchase' END",
+    )
+    products = job.read_small(having(layouts, PRODUCTS), PRODUCTS)
+    products = products.with_columns(price=(2 ** prices_of(job, products["price"])).cast(pl.String))
+    categories = job.read_small(having(layouts, CATEGORIES), CATEGORIES)
+    items = products.join(
+        categories, on="item_id", how="full", coalesce=True, maintain_order="left_right"
+    )
+    return Log(loaded, catalog=facts(items))
+
+
+def having(layouts: list[Layout], columns: dict[str, Column]) -> list[Layout]:
+    needed = [column for column in columns.values() if column.required]
+    return [one for one in layouts if all(c.find(one.header) is not None for c in needed)]
+
+
+def event_of(layout: Layout) -> str:
+    return "view" if EVENTS["order_id"].find(layout.header) is None else "purchase"

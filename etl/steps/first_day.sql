@@ -1,0 +1,4 @@
+-- A reviewer has one session: the 24 hours from their first review.
+SELECT *
+FROM clicks
+QUALIFY time < min(time) OVER (PARTITION BY session_id) + $day

@@ -1,0 +1,3 @@
+SELECT *
+FROM clicks
+QUALIFY row_number() OVER (PARTITION BY session_id ORDER BY time, row_num) <= $most

@@ -1,0 +1,3 @@
+SELECT *
+FROM clicks
+WHERE session_id IN (SELECT session_id FROM spans)
