@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mgmi.cli import etl, evaluate, fit, info, models, recommend, sample, sql, tags
+from mgmi.cli import etl, evaluate, export, fit, info, models, recommend, sample, serve, sql, tags
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ app.command()(fit.fit)
 app.command()(models.models)
 app.command()(evaluate.evaluate)
 app.command()(recommend.recommend)
+app.command()(export.export)
+app.command()(serve.serve)
 app.add_typer(tags.app, name="tags")
 
 

@@ -1,28 +1,103 @@
 """mgmi recommend"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mgmi.cli.etl import option
 from mgmi.cli.options import RunArgument
 from mgmi.cli.output import JsonFlag, note, print_json, print_table
+from mgmi.features.errors import InputError
+
+if TYPE_CHECKING:
+    from mgmi.model.recommender import Recommendations, Recommender
+
+CountOption = Annotated[int, typer.Option("-k", min=1, help="How many to recommend.")]
+OnlyOption = Annotated[Path | None, option("FILE", "Recommend only the items in this list.")]
+ExcludeOption = Annotated[Path | None, option("FILE", "Never recommend the items in this list.")]
+ItemOption = Annotated[str | None, option("COL", "The column of item ids in these files.")]
+EncodingOption = Annotated[str, option("NAME", "Of text files.")]
 
 
 def recommend(
     run: RunArgument,
-    items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="Clicks, oldest first.")],
-    k: Annotated[int, typer.Option("-k", help="How many to recommend.")] = 20,
+    items: Annotated[
+        list[str] | None, typer.Argument(metavar="[ITEM]...", help="Clicks, oldest first.")
+    ] = None,
+    k: CountOption = 20,
+    only: OnlyOption = None,
+    exclude: ExcludeOption = None,
+    exclude_seen: Annotated[
+        bool, typer.Option("--exclude-seen", help="Never recommend a session's own items.")
+    ] = False,
+    sessions: Annotated[Path | None, option("FILE", "A log of sessions, in place of ITEM.")] = None,
+    output: Annotated[Path | None, option("FILE", "For --sessions: .parquet or .csv.")] = None,
+    session: Annotated[str | None, option("COL,...", "What names a session.")] = None,
+    item: ItemOption = None,
+    time: Annotated[str | None, option("COL,...", "What orders a session's clicks.")] = None,
+    time_format: Annotated[str | None, option("FORM", "As in mgmi etl.")] = None,
+    events: Annotated[str | None, option("A,B", "The event types to keep.")] = None,
+    encoding: EncodingOption = "utf-8",
     json: JsonFlag = False,
 ) -> None:
-    """Recommend what comes next after some clicks."""
+    """Recommend what comes next after some clicks, or for each session of a file."""
+    named = {"session": session, "time": time, "time_format": time_format, "events": events}
+    reading = {name: value for name, value in named.items() if value}
+    if bool(items) == bool(sessions) or bool(sessions) != bool(output):
+        raise InputError("give either some items, or --sessions FILE with --output FILE.")
+    if items and reading:
+        raise InputError(f"--{next(iter(reading)).replace('_', '-')} goes with --sessions.")
+
     from mgmi.model.recommender import Recommender
 
-    result = Recommender.load(run).recommend(items, k)
+    recommender = Recommender.load(run)
+    filters = read_filters(recommender, only, exclude, item, encoding)
+    filters["exclude_seen"] = exclude_seen
+    if sessions and output:
+        from mgmi.cli.bulk import recommend_file
+
+        counts = recommend_file(
+            recommender, sessions, output, k, item=item, encoding=encoding, **filters, **reading
+        )
+        if json:
+            print_json({"output": str(output), **counts})
+        else:
+            print(f"Wrote {counts['rows']:,} rows for {counts['sessions']:,} sessions to {output}")
+        return
+    result = recommender.recommend(items or [], k, **filters)
     if result.unknown:
         note(f"Skipped, as the run does not know them: {', '.join(result.unknown)}")
     if result.popular:
         note("No known item is left, so these are the most popular items.")
+    if len(result) < k:
+        note(f"There are only {len(result):,} items to choose from.")
     if json:
         print_json(result)
     else:
-        print_table(["rank", "item_id", "score"], (list(row.values()) for row in result))
+        print_recommendations(recommender, result)
+
+
+def read_filters(
+    recommender: "Recommender",
+    only: Path | None,
+    exclude: Path | None,
+    item: str | None,
+    encoding: str,
+) -> dict[str, Any]:
+    files = {name: path for name, path in {"only": only, "exclude": exclude}.items() if path}
+    if not files:
+        return {}
+    from mgmi.cli.id_list import read_ids
+
+    return {key: read_ids(path, recommender.numbers, item, encoding) for key, path in files.items()}
+
+
+def print_recommendations(recommender: "Recommender", result: "Recommendations") -> None:
+    details = recommender.details(row["item_id"] for row in result)
+    known = [column for column in details.select("title", "price") if column.is_not_null().any()]
+    print_table(
+        ["rank", "item_id", "score", *(column.name for column in known)],
+        ([*row.values(), *rest] for row, *rest in zip(result, *known, strict=True)),
+        "The most popular items" if result.popular else "",
+    )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mgmi.model.evaluation import evaluate as evaluate
+    from mgmi.model.exporting import export as export
     from mgmi.model.fitting import fit as fit
     from mgmi.model.recommender import Recommender as Recommender
     from mgmi.model.records import Run as Run
@@ -13,6 +14,7 @@ HOMES = {
     "Recommender": "recommender",
     "Run": "records",
     "evaluate": "evaluation",
+    "export": "exporting",
     "fit": "fitting",
 }
 __all__ = list(HOMES)

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from mgmi.features.csr import Csr
+from mgmi.features.csr import Csr, offsets_of
 from mgmi.features.errors import InputError
 from mgmi.features.selection import NONE, top_items
-from mgmi.features.targets import Targets
+from mgmi.features.targets import UNKNOWN, Targets
+from mgmi.model.evaluation import item_numbers
 from mgmi.model.fitted import Fitted
 from mgmi.model.hardware import choose_device
 from mgmi.model.records import Run
-from mgmi.model.scoring import scores_of
+from mgmi.model.scoring import chunks, scores_of
+
+Ids = Iterable[str | int] | str | int
+"""Several items' ids, or one."""
 
 
 class Recommendation(TypedDict):
@@ -31,7 +37,25 @@ class Recommendations(list[Recommendation]):
     """No given item was known, so these are the most clicked items."""
 
 
+class Filters(NamedTuple):
+    """What may not be recommended."""
+
+    blocked: NDArray[np.bool_] | None = None
+    """(items,)"""
+    seen: bool = False
+    """Each session's own items."""
+
+
+class Best(NamedTuple):
+    """(sessions, k) arrays, best first. Where fewer than k items are left, the rest is NONE."""
+
+    items: NDArray[np.int32]
+    scores: NDArray[np.float32]
+
+
 class Recommender:
+    """A run, loaded. It changes no state of its own, so threads may share one."""
+
     def __init__(self, run: Run, fitted: Fitted) -> None:
         self.run, self.fitted = run, fitted
         self.ids: list[str] = fitted.items["item_id"].to_list()
@@ -43,21 +67,115 @@ class Recommender:
         opened = Run.open(run)
         return cls(opened, Fitted.load(opened, choose_device(device)))
 
-    def recommend(self, items: Iterable[str | int], k: int = 20) -> Recommendations:
-        """What comes next after these clicks, oldest first."""
-        if k < 1:
-            raise InputError(f"k is {k}. Ask for at least 1.")
-        given = [str(item) for item in items]
-        known = np.array([self.numbers[item] for item in given if item in self.numbers], np.int32)
-        targets = Targets.after(Csr(np.array([0, len(known)]), known))
-        scores = scores_of(self.fitted.model, targets)
-        if self.fitted.reranker:
-            self.fitted.reranker.rerank(targets, scores)
-        best = [item for item in top_items(scores, min(k, len(self.ids)))[0] if item != NONE]
+    def recommend(
+        self,
+        items: Ids,
+        k: int = 20,
+        *,
+        only: Ids | None = None,
+        exclude: Ids = (),
+        exclude_seen: bool = False,
+    ) -> Recommendations:
+        """What comes next after these clicks, oldest first.
+
+        The filters apply before the best `k` are taken, so there are fewer only when fewer items
+        pass them. An empty `only` passes none.
+        """
+        given = texts(items)
+        known = np.array(self.known(given), np.int32)
+        session = Csr(np.array([0, len(known)]), known)
+        best = self.best(session, k, self.filters(only, exclude, exclude_seen))
+        pairs = zip(best.items[0].tolist(), best.scores[0].tolist(), strict=True)
         result = Recommendations(
-            Recommendation(rank=rank, item_id=self.ids[item], score=float(scores[0, item]))
-            for rank, item in enumerate(best, 1)
+            Recommendation(rank=rank, item_id=self.ids[item], score=score)
+            for rank, (item, score) in enumerate(pairs, 1)
+            if item != NONE
         )
         result.unknown = list(dict.fromkeys(item for item in given if item not in self.numbers))
         result.popular = not len(known)
         return result
+
+    def recommend_many(
+        self,
+        sessions: pl.DataFrame,
+        k: int = 20,
+        *,
+        only: Ids | None = None,
+        exclude: Ids = (),
+        exclude_seen: bool = False,
+    ) -> pl.DataFrame:
+        """`recommend` for each row of `session_id` and `items`, a list, as in a store's sessions.
+
+        Returns `session_id`, `rank`, `item_id`, `score` and `popular`.
+        """
+        schema = sessions.schema
+        if "session_id" not in schema or not isinstance(schema.get("items"), pl.List):
+            raise InputError(
+                f"the sessions have the columns {', '.join(schema)}. Give a row for each session, "
+                "with its session_id and the list of its items."
+            )
+        clicks = self.known_clicks(sessions["items"])
+        best = self.best(clicks, k, self.filters(only, exclude, exclude_seen))
+        return self.table(sessions["session_id"], clicks, best)
+
+    def details(self, items: Ids) -> pl.DataFrame:
+        """The title, category, price and price level of those items that the run knows."""
+        return self.fitted.items[self.known(items)]
+
+    def known(self, items: Ids) -> list[int]:
+        return [self.numbers[item] for item in texts(items) if item in self.numbers]
+
+    def known_clicks(self, lists: pl.Series) -> Csr:
+        lists = lists.cast(pl.List(pl.String))
+        lengths = lists.list.len().fill_null(0).to_numpy()
+        numbers = item_numbers(self.fitted.items, lists.filter(lengths > 0).explode())
+        return Csr(offsets_of(lengths), numbers).keep(numbers != UNKNOWN)
+
+    def filters(self, only: Ids | None, exclude: Ids, exclude_seen: bool) -> Filters:
+        excluded = self.known(exclude)
+        if only is None and not excluded:
+            return Filters(None, exclude_seen)
+        blocked = np.full(len(self.ids), only is not None)
+        if only is not None:
+            blocked[self.known(only)] = False
+        blocked[excluded] = True
+        return Filters(blocked, exclude_seen)
+
+    def best(self, sessions: Csr, k: int, filters: Filters) -> Best:
+        if k < 1:
+            raise InputError(f"k is {k}. Ask for at least 1.")
+        model, reranker, k = self.fitted.model, self.fitted.reranker, min(k, len(self.ids))
+        shape, start = (sessions.rows, k), 0
+        best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for part in chunks(model, Targets.after(sessions)):
+            scores, stop = scores_of(model, part), start + len(part)
+            if filters.blocked is not None:
+                scores += np.where(filters.blocked, np.float32(-np.inf), np.float32(0))
+            if filters.seen:
+                whole = sessions.take(np.arange(start, stop))  # Clicks before the context too.
+                scores[whole.owners(), whole.indices] = -np.inf
+            if reranker:
+                reranker.rerank(part, scores)
+            best.items[start:stop] = top = top_items(scores, k)
+            best.scores[start:stop] = scores[np.arange(len(top))[:, None], top]
+            start = stop
+        return best
+
+    def table(self, names: pl.Series, sessions: Csr, best: Best) -> pl.DataFrame:
+        """A row for each recommendation."""
+        row, place = np.nonzero(best.items != NONE)
+        return pl.DataFrame({
+            names.name: names.gather(row),
+            "rank": (place + 1).astype(np.int32),
+            "item_id": self.fitted.items["item_id"].gather(best.items[row, place]),
+            "score": best.scores[row, place],
+            "popular": sessions.lengths[row] == 0,
+        })  # fmt: skip
+
+
+def texts(items: Ids) -> list[str]:
+    if isinstance(items, bytes):
+        raise InputError(f"the item {items!r} is bytes. Give ids as text.")
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        return [str(items)]
+    return [str(item) for item in items]

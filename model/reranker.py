@@ -71,7 +71,9 @@ class Reranker(nn.Module):
             proposed = np.hstack([proposed, np.where(best == NONE, NONE, self.unclicked[best])])
         items, signals = self.signals(targets, proposed)
         own = np.take_along_axis(scores, items, 1)
-        gap = np.where(items == NONE, -30, np.maximum(own - own[:, :1], -30))
+        items[own == -np.inf] = NONE  # Filtered out, and brought back by the signals.
+        gap = np.subtract(own, own[:, :1], out=np.full_like(own, -30), where=items != NONE)
+        gap = np.maximum(gap, -30)
         top = -np.log(np.exp(gap).sum(1, keepdims=True))
         inputs = np.empty((*items.shape, WIDTH), np.float32)
         inputs[..., 0], inputs[..., 1], inputs[..., 2] = gap + top, top, np.exp(gap + top)
@@ -82,7 +84,10 @@ class Reranker(nn.Module):
 
     @torch.inference_mode()
     def rerank(self, targets: Targets, scores: NDArray[np.float32]) -> None:
-        """Rewrite the scores of each prefix's candidates, above those of all other items."""
+        """Rewrite the scores of each prefix's candidates, above those of all other items.
+
+        A score of -inf stays so.
+        """
         rows = np.flatnonzero(targets.lengths > 0)
         if len(rows):
             informed = scores if len(rows) == len(scores) else scores[rows]

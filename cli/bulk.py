@@ -1,0 +1,37 @@
+"""From a file of sessions to a file of recommendations."""
+
+from pathlib import Path
+
+from mgmi.cli.session_file import open_sessions
+from mgmi.etl.settings import Settings
+from mgmi.features.errors import InputError
+from mgmi.features.table_writer import table_writer
+from mgmi.model.bulk import batch_size, write_recommendations
+from mgmi.model.recommender import Ids, Recommender
+
+
+def recommend_file(
+    run: str | Path | Recommender,
+    sessions: str | Path,
+    output: str | Path,
+    k: int = 20,
+    *,
+    only: Ids | None = None,
+    exclude: Ids = (),
+    exclude_seen: bool = False,
+    **reading: object,
+) -> dict[str, int]:
+    """Recommend for each session of a file or a folder, into a CSV or Parquet file.
+
+    `reading` names columns and formats as `mgmi.etl.build` does: `session`, `item`, `time`,
+    `encoding` and so on. Returns the counts of `sessions` and of `rows` written.
+    """
+    sessions, output, settings = Path(sessions), Path(output), Settings.of(**reading)
+    if output.resolve().is_relative_to(sessions.resolve()):
+        raise InputError(f"{output} would be written over or into {sessions}. Name another file.")
+    recommender = run if isinstance(run, Recommender) else Recommender.load(run)
+    filters = recommender.filters(only, exclude, exclude_seen)
+    with table_writer(output) as write, open_sessions(sessions, settings) as file:
+        batches = file.batches(batch_size(k))
+        rows = write_recommendations(recommender, batches, file.count, write, k, filters)
+    return {"sessions": file.count, "rows": rows}

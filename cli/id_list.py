@@ -1,0 +1,61 @@
+"""Reading the item ids of `--only` and `--exclude`."""
+
+import csv
+import logging
+import tempfile
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.files import InputFile, find_files
+from mgmi.etl.reading.layout import DELIMITERS, find_layout, plain_copy
+from mgmi.etl.reading.tables import read_frame
+from mgmi.etl.settings import Settings
+from mgmi.etl.sources.events import ITEM
+from mgmi.features.errors import InputError
+
+
+def read_ids(
+    path: Path, known: Container[str], item: str | None = None, encoding: str = "utf-8"
+) -> list[str]:
+    """An id on each line, or a table's column `item`, by default item_id or the like."""
+    column = Column((*filter(None, [item]), *ITEM, "id", "sku"), "--item")
+    encoding, ids = Settings.of(encoding=encoding).encoding, []
+    with tempfile.TemporaryDirectory(prefix="mgmi-") as folder:
+        for file in find_files(path, Path(folder)):
+            ids += ids_in(file, column, known, encoding, Path(folder))
+    if unknown := [each for each in ids if each not in known]:
+        logging.getLogger("mgmi").info(
+            f"The run does not know {len(unknown):,} of the {len(ids):,} ids in {path}, "
+            f'such as "{unknown[0][:40]}".'
+        )
+    return ids
+
+
+def ids_in(
+    file: InputFile, column: Column, known: Container[str], encoding: str, scratch: Path
+) -> list[str]:
+    if not file.head(1 << 20).decode(encoding, "replace").strip("\ufeff \t\r\n"):
+        return []
+    columns = {"item_id": column}
+    layout = find_layout(file, columns, scratch, encoding)
+    if layout.kind == "delimited" and column.find(layout.header) is None:
+        return list(lines(plain_copy(file, encoding, scratch), known))
+    table, loaded = read_frame([layout], columns)
+    if loaded.malformed:  # An id that is lost from --exclude would be recommended.
+        raise InputError(f"there is a malformed row at {loaded.faults[0]}. Mend it.")
+    return table["item_id"].drop_nulls().to_list()
+
+
+def lines(file: InputFile, known: Container[str]) -> Iterator[str]:
+    for number, line in enumerate(file.path.read_text(encoding="utf-8").split("\n"), 1):
+        text = line.strip()
+        if text not in known and text.startswith('"') and text.endswith('"'):
+            text = ",".join(next(csv.reader([text])))
+        if text not in known and any(delimiter in text for delimiter in DELIMITERS):
+            raise InputError(
+                f'{file.name}, line {number}, has several fields: "{text[:80]}". Give one id a '
+                "line, or a header with item_id, or name the column with --item."
+            )
+        if text:
+            yield text
