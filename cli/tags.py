@@ -15,6 +15,7 @@ app = typer.Typer(
 
 METHODS = "louvain, leiden, label-propagation, infomap, fast-greedy, walktrap"
 MEASURES = ("Recall@10", "NDCG@10", "Recall@20", "NDCG@20")
+TEST_TITLE = "\nTest: the latest fifth of the resources of {:,} users, in percent"
 UNSCORED = "No user has tagged five resources, so none can be held out and there is no score."
 TagFolder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder from mgmi tags fit.")]
 
@@ -68,7 +69,7 @@ def fit(
     print_table(
         ["method", *MEASURES],
         ([name, *map(each.get, MEASURES)] for name, each in scores.items()),
-        f"\nTest: the latest fifth of the resources of {manifest.test['users']:,} users, in percent",
+        TEST_TITLE.format(manifest.test["users"]),
     )
 
 
@@ -100,7 +101,7 @@ def compare(
                 [row["method"], row["valid"]["Recall@20"], *map(row["test"].get, MEASURES)]
                 for row in scored
             ),
-            f"\nTest: the latest fifth of the resources of {users:,} users, in percent",
+            TEST_TITLE.format(users),
         )
     else:
         note(UNSCORED)

@@ -56,7 +56,7 @@ def read_tags(
         closing(DuckEngine(Path(folder), memory_limit(None))) as engine,
     ):
         job = Job(engine, "tags", settings, Path(folder))
-        files = input_files(raw, job.scratch, (tag_names and str(Path(tag_names).resolve())) or None)
+        files = input_files(raw, job.scratch, str(Path(tag_names).resolve()) if tag_names else None)
         layouts = job.layouts(files, columns)
         glossaries = []
         if tag_names:

@@ -16,14 +16,26 @@ with extra("tags"):
     import igraph
 
 
+TAGS_PER_RESOLUTION = 1_000
+
+
 class Method(NamedTuple):
     run: Callable[[igraph.Graph], igraph.VertexClustering]
     max_tags: float = math.inf
 
 
+def resolution(graph: igraph.Graph) -> float:
+    """Plain modularity merges ever more tags as a graph grows. This keeps communities specific."""
+    return max(1, graph.vcount() / TAGS_PER_RESOLUTION)
+
+
 METHODS = {
-    "louvain": Method(lambda graph: graph.community_multilevel("weight")),
-    "leiden": Method(lambda graph: graph.community_leiden("modularity", "weight")),
+    "louvain": Method(
+        lambda graph: graph.community_multilevel("weight", resolution=resolution(graph))
+    ),
+    "leiden": Method(
+        lambda graph: graph.community_leiden("modularity", "weight", resolution(graph))
+    ),
     "label-propagation": Method(lambda graph: graph.community_label_propagation("weight")),
     "infomap": Method(lambda graph: graph.community_infomap("weight", trials=1)),
     "fast-greedy": Method(
@@ -39,7 +51,7 @@ class Communities(NamedTuple):
     of_tag: NDArray[np.int32]
     """Each tag's community, numbered from the most used. A tag with no edge is one by itself."""
     modularity: float | None
-    """None for a graph with no edges."""
+    """At resolution 1, whatever the method. None for a graph with no edges."""
     seconds: float
 
     def summary(self) -> dict[str, float | None]:

@@ -87,7 +87,7 @@ def compare_tags(
         {"method": name, **{part: means(each) for part, each in parts.items()}}
         for name, parts in runs.items()
     ]
-    rows.sort(key=lambda row: ("graph" not in row, -row["valid"].get("Recall@20", 0)))
+    rows.sort(key=lambda row: (0, -row["valid"].get("Recall@20", 0)) if "graph" in row else (1, 0))
     return rows + [{"method": name, "skipped": why} for name, why in reasons.items() if why]
 
 
