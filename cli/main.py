@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from mgmi.cli import etl, evaluate, export, fit, info, models, recommend, sample, serve, sql, tags
+from mgmi.cli import compare, tune, (
+    etl,
+    evaluate,
+    export,
+    fit,
+    info,
+    models,
+    recommend,
+    sample,
+    serve,
+    signals,
+    sql,
+    tags,
+)
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +35,9 @@ app.command()(sql.sql)
 app.command()(fit.fit)
 app.command()(models.models)
 app.command()(evaluate.evaluate)
+app.command()(compare.compare)
+app.command()(tune.tune)
+app.command()(signals.signals)
 app.command()(recommend.recommend)
 app.command()(export.export)
 app.command()(serve.serve)

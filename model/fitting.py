@@ -1,6 +1,7 @@
 """A fit from start to end: train, choose on validation, learn from it, score test once, save."""
 
 import logging
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
@@ -127,20 +128,33 @@ def carry_out(
         draft.write_bytes(record.model_dump_json(indent=2).encode())
 
 
-def validate(store: Store, plan: Plan, device: torch.device) -> Scores:
-    """The planned model's accuracy on validation. Nothing is written, and test is not read."""
+def validate(store: Store, plan: Plan, device: torch.device, deadline: float = math.inf) -> Scores:
+    """The planned model's accuracy on validation. Nothing is written, and test is not read.
+
+    A network still at work when `perf_counter()` passes the deadline raises TimeoutError.
+    """
     valid = later_targets(store.history("train"), store.history("valid"), VALID_TARGETS)
-    return accuracy(rank_targets(trained(store, plan, device, None)[0], valid))
+    return accuracy(rank_targets(trained(store, plan, device, None, deadline)[0], valid))
 
 
 def trained(
-    store: Store, plan: Plan, device: torch.device, checkpoint: Path | None
+    store: Store,
+    plan: Plan,
+    device: torch.device,
+    checkpoint: Path | None,
+    deadline: float = math.inf,
 ) -> tuple[Model, Course | None]:
     """The planned model, frozen, having learned from the training period alone."""
     model = new_model(plan, store.history("train"), device)
     if not isinstance(model, Network):
         model.freeze()
         return model, None
+
+    def watch_the_time(*_: object) -> None:
+        if perf_counter() > deadline:
+            raise TimeoutError
+
+    model.register_forward_pre_hook(watch_the_time)
     valid = later_targets(model.history, store.history("valid"), VALID_TARGETS_EACH_EPOCH)
     return model, train(model, valid, plan.seed, checkpoint)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mgmi.features.errors import InputError
+from mgmi.features.manifest import Split
 from mgmi.features.store import Store
 from mgmi.model.records import Plan
 from mgmi.model.registry import model_class
@@ -40,6 +41,14 @@ def make_plan(
         fingerprint=manifest.fingerprint,
         price_levels=manifest.price_levels,
     )
+
+
+def require_targets(store: Store, split: Split) -> None:
+    if not store.manifest.counts.splits[split].targets:
+        raise InputError(
+            f"the {split} split of {store.path} has no targets, and this command scores it. Build "
+            "the store from a larger log, or with another --split."
+        )
 
 
 def plan_to_resume(store: Store, asked: Plan, name: str | None) -> tuple[Path | None, Plan]:

@@ -21,6 +21,8 @@ class Settings(BaseModel):
     """Where the paper's recipe differs from the fast one."""
     ablations: ClassVar[dict[str, dict[str, Any]]] = {}
     """The model's variants: for each label, the settings that it changes."""
+    additions: ClassVar[dict[str, dict[str, Any]]] = {}
+    """In the same form: the fast recipe without each thing that it adds to the paper's model."""
 
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
@@ -68,7 +70,7 @@ class NetworkSettings(Settings):
     """Deviation of the normal that weights start from. 0: torch's defaults."""
     embedding_std: float = Field(0.1, gt=0)
     """Deviation of the normal that embeddings start from."""
-    cosine_scale: float = Field(14.0, ge=0)
+    cosine_scale: float = Field(12.0, ge=0)
     """Scores are cosines times this. 0: dot products."""
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""

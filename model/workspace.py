@@ -17,6 +17,8 @@ from mgmi.model.records import PLAN, RECORD, Plan
 log = logging.getLogger("mgmi")
 
 CHECKPOINT = "checkpoint.safetensors"
+COMPARED = "compare-"
+"""The start of the names of a comparison's runs, which that comparison resumes."""
 
 
 def check_name(name: str) -> None:
@@ -47,6 +49,8 @@ def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
         folder = file.parent
         if name and not re.fullmatch(rf"{re.escape(name)}(-\d+)?", folder.name):
             continue
+        if not name and folder.name.startswith(COMPARED):
+            continue
         with suppress(InputError, FileNotFoundError, ValidationError), locked(folder):
             if not (folder / RECORD).exists():
                 plan = Plan.model_validate_json(file.read_bytes())
@@ -65,7 +69,9 @@ def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
-            log.info(f"Stopped. To go on, run: mgmi fit {folder.parent.parent} --resume")
+            resume = f"mgmi fit {folder.parent.parent} --resume"
+            again = "the same command again" if folder.name.startswith(COMPARED) else resume
+            log.info(f"Stopped. To go on, run: {again}")
             raise
         except InputError:
             shutil.rmtree(folder)
