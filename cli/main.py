@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from mgmi.cli import compare, tune, (
+from mgmi.cli import (
+    compare,
     etl,
     evaluate,
     export,
@@ -18,6 +19,7 @@ from mgmi.cli import compare, tune, (
     signals,
     sql,
     tags,
+    tune,
 )
 from mgmi.features.errors import InputError
 

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from mgmi.model.fitting import fit as fit
     from mgmi.model.recommender import Recommender as Recommender
     from mgmi.model.records import Run as Run
-    from mgmi.model.tuning import tune as tune
     from mgmi.model.tag_fitting import compare_tags as compare_tags
     from mgmi.model.tag_fitting import fit_tags as fit_tags
     from mgmi.model.tag_recommender import TagRecommender as TagRecommender
+    from mgmi.model.tuning import tune as tune
 
 HOMES = {
     "Recommender": "recommender",
