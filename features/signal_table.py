@@ -1,6 +1,7 @@
 """The ranking signals of a split as a table, for a ranker of your own."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from mgmi.features.manifest import Split
 from mgmi.features.selection import NONE, top_items
 from mgmi.features.signals import SIGNALS, Signals
 from mgmi.features.store import Store
+from mgmi.features.table_writer import table_writer
 from mgmi.features.targets import Targets, known_clicks, locate
 
 EARLIER: dict[str, Split] = {"valid": "train", "test": "valid"}
@@ -25,6 +27,13 @@ def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
     known click before it has no rows.
     """
     return pl.concat(signal_parts(store, split))
+
+
+def write_signals(store: Store, split: str, output: str | Path) -> None:
+    """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
+    with table_writer(Path(output)) as write:
+        for part in signal_parts(store, split):
+            write(part)
 
 
 def signal_parts(store: Store, split: str) -> Iterator[pl.DataFrame]:

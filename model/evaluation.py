@@ -66,7 +66,7 @@ def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
     if started_at is None or record.learned_until is None:
         raise InputError(
             f"{run.path} was fitted on other data than {store.path} holds, and without times there "
-            "is no telling which sessions it has seen. Fit on this store, or build both with --time."
+            "is no telling which sessions it has seen. Fit on this store, or give both times."
         )
     later = sessions[started_at[sessions] > round(record.learned_until.timestamp() * 1e6)]
     until = (

@@ -81,6 +81,18 @@ class MgmiSettings(HeadSettings):
         "no M-I encoder": {"interests": False},
         "no contrast": {"kappa": 0.0},
     }
+    additions: ClassVar[dict[str, dict[str, Any]]] = {
+        "no cached graph": {"cached_graph": False, "negatives": 0},
+        "no learned mix": {"learned_mix": False},
+        "no last click": {"last_click": False},
+        "no shortcut": {"shortcut": False},
+        "no repeat boost": {"repeat_boost": False},
+        "no cosine scores": {"cosine_scale": 0.0},
+        "no dropout": {"dropout": 0.0},
+        "no sampled softmax": {"negatives": 0},
+        "no recent sessions last": {"recent_last": 0.0},
+        "no frequency view": {"views": ""},
+    }
 
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:

@@ -1,0 +1,5 @@
+"""`python -m mgmi.cli`, for launchers such as torchrun."""
+
+from mgmi.cli.main import main
+
+main()
