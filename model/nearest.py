@@ -44,7 +44,7 @@ class StanSettings(SknnSettings):
 class Sknn(Model):
     """SKNN: the most similar stored sessions vote for their items."""
 
-    settings_class = SknnSettings
+    settings_class: ClassVar[type[Settings]] = SknnSettings
 
     def __init__(self, settings: SknnSettings, history: History) -> None:
         super().__init__(settings, history)

@@ -1,11 +1,14 @@
 """What holds for every entry of MODELS, in both recipes."""
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from torch.testing import assert_close
 
+from mgmi import etl
 from mgmi.features.targets import Targets
+from mgmi.model import Recommender, evaluate, fit
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
 from mgmi.model.learning import copy_leading
@@ -23,6 +26,18 @@ both_recipes = pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.fixture(scope="module")
 def history(made_up):
     return made_up.history(made_up.sessions(60))
+
+
+@pytest.fixture(scope="module")
+def store(made_up, tmp_path_factory):
+    """Later sessions bring new items, prices and categories."""
+    rows = [
+        (number, f"item-{item}", 1.0 + item, f"shelf-{item // 8}")
+        for number, session in enumerate(made_up.sessions(50))
+        for item in np.add(session, 10 * (number > 41)).tolist()
+    ]
+    log = pl.DataFrame(rows, ["session_id", "item_id", "price", "category"], orient="row")
+    return etl.build("events", log, tmp_path_factory.mktemp("every-model") / "out")
 
 
 def learn(network, epochs):
@@ -73,8 +88,8 @@ def test_in_training_later_clicks_change_no_earlier_score(made_up, history, name
 @both_recipes
 def test_the_loss_falls(made_up, history, name, recipe):
     sampled = {"negatives": 30} if recipe == "fast" else {}
-    short = {"epochs": 3, "batch_size": 64, "learning_rate": 0.01}
-    losses = learn(made_up.model(name, history, recipe, dim=16, **short, **sampled), 3)
+    short = {"epochs": 4, "batch_size": 64, "learning_rate": 0.01}
+    losses = learn(made_up.model(name, history, recipe, dim=16, **short, **sampled), 4)
     assert losses[-1] < losses[0] - 0.05
 
 
@@ -102,3 +117,13 @@ def test_weights_carry_over_to_a_later_history(made_up, history, name):
 def test_every_ablation_trains(made_up, history, name, label):
     changes = MODELS[name].settings_class.ablations[label]
     assert np.isfinite(learn(made_up.model(name, history, min_steps=1, **changes), 1)).all()
+
+
+@every_model
+@both_recipes
+def test_a_fit_is_saved_loaded_and_recommends(store, name, recipe):
+    small = {"dim": 8, "epochs": 1, "catch_up_epochs": 1} if name in NETWORKS else {}
+    run = fit(store.path, name, recipe=recipe, settings=small, rerank=False)
+    assert evaluate(run.path).ranks.equals(pl.read_parquet(run.path / "test_ranks.parquet"))
+    best = Recommender.load(run.path).recommend(["item-3", "item-4"], k=5)
+    assert len({each["item_id"] for each in best} & set(store.items["item_id"])) == 5
