@@ -1,0 +1,125 @@
+"""The report of a tag folder."""
+
+import math
+
+import altair as alt
+import polars as pl
+
+from mgmi.cli.reporting.charts import BLUE, MUTED, PALE, Chart, bars, plot
+from mgmi.cli.reporting.data import ledger
+from mgmi.cli.reporting.page import Card, Page, Section, Table
+from mgmi.cli.tags import MEASURES, UNSCORED
+from mgmi.features.tag_store import TagManifest, TagStore
+
+DRAWN, LISTED = 16, 100
+COUNTS = ("tags", "users", "items", "taggings")
+
+
+def tag_page(store: TagStore) -> Page:
+    manifest, communities = store.manifest, store.table("communities")
+    drawn = communities.head(DRAWN)
+    listed = Table(
+        ["community", *COUNTS, "leading tags"],
+        communities.head(LISTED)
+        .select("community_num", *COUNTS, pl.col("leading_tags").list.join(", "))
+        .rows(),
+    )
+    names = [
+        f"{n}: {', '.join(tags[:2])}" for n, tags in drawn["community_num", "leading_tags"].rows()
+    ]
+    used = [(name, count, BLUE) for name, count in zip(names, drawn["taggings"], strict=True)]
+    cards = [
+        Card(
+            "The map of communities",
+            "A circle's area is its community's taggings. A line's width is the weight of the tag "
+            "graph's edges between two communities.",
+            ring(drawn, links(store)),
+            [listed],
+            wide=True,
+        ),
+        Card(
+            "Taggings by community", "Each by its leading tags.", bars(used, ",d", 700), wide=True
+        ),
+    ]
+    text = f"The {len(drawn)} most used of {len(communities):,}, found by {manifest.method}."
+    data = [ledger({"kept": manifest.counts["taggings"]}, manifest.dropped), accuracy(manifest)]
+    return Page(
+        store.path.resolve().name,
+        "Tag communities",
+        manifest.counts | {"communities": len(communities)},
+        [Section("Communities", text, cards), Section("Data and accuracy", "", data)],
+    )
+
+
+def links(store: TagStore) -> pl.DataFrame:
+    """`a`, `b` and `weight`, for each pair of communities that an edge joins."""
+    community = store.table("tags")["community_num"]
+    edges = store.table("tag_graph")
+    ends = pl.DataFrame([community.gather(edges[f"tag_{end}"]).alias(end) for end in "ab"])
+    return (
+        ends.with_columns(edges["weight"])
+        .filter(pl.col("a") != pl.col("b"))
+        .group_by(a=pl.min_horizontal("a", "b"), b=pl.max_horizontal("a", "b"))
+        .agg(pl.col("weight").sum())
+        .sort("a", "b")
+    )
+
+
+def ring(communities: pl.DataFrame, pairs: pl.DataFrame) -> Chart:
+    nodes = {}
+    for place, row in enumerate(communities.iter_rows(named=True)):
+        angle = 2 * math.pi * (place + 0.5) / len(communities)
+        first, *others = row["leading_tags"]
+        nodes[row["community_num"]] = {
+            "place": place,
+            "x": math.sin(angle),
+            "y": math.cos(angle),
+            "taggings": row["taggings"],
+            "name": first,
+            "others": ", ".join(others[:3]),
+        }
+    edges = [
+        nodes[a] | {"x2": nodes[b]["x"], "y2": nodes[b]["y"], "weight": weight}
+        for a, b, weight in pairs.rows()
+        if a in nodes and b in nodes
+    ]
+
+    def layer(rows: list[dict[str, object]]) -> alt.Chart:
+        return plot(rows, 1000, 520).encode(
+            alt.X("x:Q").scale(domain=[-2.1, 2.1], nice=False).axis(None),
+            alt.Y("y:Q").scale(domain=[-1.15, 1.15], nice=False).axis(None),
+        )
+
+    width = alt.StrokeWidth("weight:Q").scale(range=[0, 9]).legend(None)
+    layers = [
+        layer(edges).mark_rule(color=PALE, opacity=0.55).encode(width, x2="x2", y2="y2"),
+        layer(list(nodes.values()))
+        .mark_circle(opacity=1, stroke="white", strokeWidth=2)
+        .encode(
+            alt.Size("taggings:Q").scale(range=[0, 3600]).legend(None),
+            alt.Color("place:N").scale(scheme="tableau20").legend(None),
+        ),
+    ]
+    for side, dx in [("left", 36), ("right", -36)]:
+        labels = layer([node for node in nodes.values() if (node["x"] >= 0) == (dx > 0)])
+        style = {"align": side, "dx": dx, "limit": 230}
+        layers += [
+            labels.mark_text(dy=-8, fontSize=14, fontWeight="bold", **style).encode(text="name:N"),
+            labels.mark_text(dy=9, color=MUTED, **style).encode(text="others:N"),
+        ]
+    return alt.layer(*layers)
+
+
+def accuracy(manifest: TagManifest) -> Card:
+    if not manifest.test["users"]:
+        return Card("Accuracy", UNSCORED)
+    scores = {manifest.method: manifest.test} | manifest.baselines
+    rows = [
+        (k, v["Recall@20"], PALE if k in manifest.baselines else BLUE) for k, v in scores.items()
+    ]
+    return Card(
+        "Recall@20 beside the baselines",
+        f"Percent, on the fifth of the resources held out from {manifest.test['users']:,} users.",
+        bars(rows, ".2f"),
+        [Table(["method", *MEASURES], [(k, *map(v.get, MEASURES)) for k, v in scores.items()])],
+    )

@@ -1,0 +1,85 @@
+"""Choosing what a report shows, and writing it."""
+
+from pathlib import Path
+
+from mgmi.cli.reporting.compared import comparisons_section
+from mgmi.cli.reporting.data import data_section
+from mgmi.cli.reporting.page import Page, Section
+from mgmi.cli.reporting.tags import tag_page
+from mgmi.features.errors import InputError
+from mgmi.features.publish import new_file
+from mgmi.features.store import Store
+from mgmi.features.tag_store import TagStore
+from mgmi.model.metrics import merit
+from mgmi.model.records import Run, finished_runs
+
+
+def write_report(
+    out: str | Path,
+    output: str | Path | None = None,
+    *,
+    run: str | None = None,
+    category: str | None = None,
+) -> Path:
+    """Write the report of a store or a tag folder, by default to its report.html.
+
+    `run` names the run to show, and `category` the one whose prices are drawn.
+    """
+    output = Path(output) if output else Path(out, "report.html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output} would hold a web page. End its name in .html.")
+    if not TagStore.is_at(out):
+        page = store_page(Store.open(out), run, category)
+    elif run or category:
+        raise InputError(f"{out} is a tag folder, which has no runs and no categories to choose.")
+    else:
+        page = tag_page(TagStore.open(out))
+    html = page.html()
+    with new_file(output) as draft:
+        draft.write_text(html, encoding="utf-8")
+    return output
+
+
+def store_page(store: Store, run_name: str | None, category: str | None) -> Page:
+    manifest, counts, run = store.manifest, store.manifest.counts, run_to_show(store, run_name)
+    page = Page(
+        store.path.resolve().name,
+        f"Source: {manifest.source}. Protocol: {manifest.protocol}.",
+        {"events": counts.events, "sessions": counts.sessions, "items": counts.items},
+        [data_section(store, category)],
+    )
+    if run is None:
+        text = "No run has been fitted on this build of the store. Run mgmi fit, and report again."
+        page.sections += [Section("The fit", text), comparisons_section(store)]
+        return page
+    from mgmi.cli.reporting.examples import examples_section  # Only these need torch.
+    from mgmi.cli.reporting.fit import fit_section
+
+    test = run.record.test or {}
+    page.figures |= {
+        f"test {name}": f"{test[name]:.2f}%" for name in ("P@20", "MRR@20") if name in test
+    }
+    page.sections += [fit_section(store, run), comparisons_section(store)]
+    page.sections.append(examples_section(store, run))
+    return page
+
+
+def run_to_show(store: Store, name: str | None) -> Run | None:
+    """The latest fit, if possible one with a test score; failing that, a comparison's best run."""
+    runs = [
+        run
+        for run in finished_runs(store.path)
+        if run.record.fingerprint
+        == store.with_price_levels(run.record.price_levels).manifest.fingerprint
+    ]
+    if name is not None:
+        if named := [run for run in runs if run.path.name == Path(name).name]:
+            return named[0]
+        others = ", ".join(run.path.name for run in runs[-20:]) or "none"
+        raise InputError(
+            f'no run "{name}" was fitted on this build of {store.path}. Runs: {others}.'
+        )
+    fits = [run for run in runs if run.record.made_by == "fit"]
+    if fits:
+        return ([run for run in fits if run.record.test] or fits)[-1]
+    return max(runs, key=lambda run: merit(run.record.valid), default=None)
