@@ -14,6 +14,7 @@ from mgmi.cli import (
     info,
     models,
     recommend,
+    report,
     sample,
     serve,
     signals,
@@ -43,6 +44,7 @@ app.command()(signals.signals)
 app.command()(recommend.recommend)
 app.command()(export.export)
 app.command()(serve.serve)
+app.command()(report.report)
 app.add_typer(tags.app, name="tags")
 
 

@@ -13,7 +13,7 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
@@ -25,13 +25,7 @@ MAX_BODY_BYTES = 2**20
 MAX_ITEMS = 1000
 MAX_K = 1000
 
-Id = Annotated[
-    str,
-    BeforeValidator(
-        lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int
-    ),
-]
-Ids = Annotated[list[Id], Field(fail_fast=True)]
+Ids = Annotated[list[str | int], Field(fail_fast=True)]
 
 
 class Question(BaseModel):
@@ -134,7 +128,7 @@ async def question_of(request: Request) -> Question:
         raise HTTPException(400, "the body ended early.") from None
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
-        place = ".".join(map(str, fault["loc"]))[:80] or "the body"
+        place = ".".join(map(str, fault["loc"][:2]))[:80] or "the body"
         raise HTTPException(422, f"{place}: {fault['msg']}. See /docs.") from None
 
 

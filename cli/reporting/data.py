@@ -4,7 +4,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from mgmi.cli.reporting.charts import BLUE, GREEN, INK, ORANGE, PALE, bars, colours, plot
+from mgmi.cli.reporting.charts import BLUE, GREEN, ORANGE, PALE, bars, colours, plot
 from mgmi.cli.reporting.page import Card, Section, Table
 from mgmi.features.errors import InputError
 from mgmi.features.price_levels import STATISTICS, curve

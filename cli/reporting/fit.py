@@ -102,7 +102,7 @@ def learning_curves(record: Record) -> list[Card]:
     cards = [
         Card(
             "Learning curve: training loss",
-            f"The mean over each epoch, at {record.train_targets_per_second:,.0f} targets a second.",
+            f"The mean of each epoch, at {record.train_targets_per_second:,.0f} targets a second.",
             loss.mark_line(color=BLUE, point={"color": BLUE, "size": 45}).encode(
                 alt.X("epoch:O").axis(labelOverlap=True), alt.Y("loss:Q").scale(zero=False)
             ),
