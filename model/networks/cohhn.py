@@ -147,9 +147,10 @@ class CoHhn(Network):
         vectors = self.item_embedding.rows(None)
         levels: Tensor = self.level_embedding.weight
         categories: Tensor = self.category_embedding.weight
-        for depth in range(self.settings.layers):
-            every = items is None or depth + 1 < self.settings.layers
-            rows = np.arange(len(vectors)) if items is None or every else items.cpu().numpy()
+        every = np.arange(len(vectors))
+        wanted = every if items is None else items.cpu().numpy()
+        # Levels and categories read every item of the layer below, so only the top one is cut.
+        for depth, rows in enumerate([every] * (self.settings.layers - 1) + [wanted]):
             views = rows_at(levels, self.level[rows]), rows_at(categories, self.category[rows])
             around = rows_at(self.around(vectors, depth), rows)
             vectors, levels, categories = (
@@ -163,7 +164,7 @@ class CoHhn(Network):
             )
         if self.settings.cosine_scale:
             vectors, levels = unit(vectors), unit(levels)
-        return torch.cat([vectors, rows_at(levels, self.level[rows])], 1)
+        return torch.cat([vectors, rows_at(levels, self.level[wanted])], 1)
 
     def encode(self, clicks: Tensor, batch: Batch, table: Tensor) -> Encoded:
         items, levels = self.dropout(clicks).chunk(2, 1)

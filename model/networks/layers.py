@@ -130,12 +130,14 @@ def prefix_bags(batch: Batch) -> Csr:
 
 def bag_sum(table: Tensor, bags: Csr, weights: Tensor | None = None) -> Tensor:
     """(bags, dim): for each, the sum of the rows of `table` that it lists, weighted if asked."""
+    if weights is not None:  # On CUDA, torch 2.11 has no gradient for weights in bfloat16.
+        table, weights = table.float(), weights.float()
     return F.embedding_bag(
         torch.as_tensor(bags.indices, device=table.device),
         table,
         torch.as_tensor(bags.offsets[:-1], device=table.device).int(),
         mode="sum",
-        per_sample_weights=None if weights is None else weights.to(table.dtype),
+        per_sample_weights=weights,
     )
 
 
