@@ -84,6 +84,7 @@ def read_rows(job: Job, layouts: list[Layout], columns: dict[str, Column]) -> pl
         raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
     job.rows = loaded.rows_read
     job.drop("malformed row", loaded.malformed)
+    job.drop("repeated header", loaded.headers)
     for fault in loaded.faults[:5]:
         job.note(f"Malformed row at {fault}")
     if "time_0" not in loaded.found:
