@@ -68,7 +68,8 @@ def build(
         scratch.mkdir()
         files = input_files(raw, scratch, chosen.catalog)
         catalog = find_files(Path(chosen.catalog), scratch) if chosen.catalog else []
-        inputs = pool.map(describe_input, files + catalog)
+        originals = {file.packed or file.path: file for file in files + catalog}
+        inputs = pool.map(describe_input, originals.values())
         with closing(start_engine(engine, master, scratch, limit)) as started:
             job = Job(started, source, chosen, scratch)
             log = SOURCES[source].read(job, files)
@@ -131,15 +132,19 @@ def input_files(raw: object, scratch: Path, catalog: str | None) -> list[InputFi
     if isinstance(raw, str | PathLike):
         files = find_files(Path(raw), scratch)
         if Path(raw).is_dir():
-            files = [file for file in files if str(file.path.resolve()) != catalog] or files
+            files = [
+                file for file in files if str((file.packed or file.path).resolve()) != catalog
+            ] or files
         return files
     return [frame_file(raw, scratch)]
 
 
 def describe_input(file: InputFile) -> Input:
-    with file.path.open("rb") as opened:
+    """As it lies on the user's disk."""
+    path = file.packed or file.path
+    with path.open("rb") as opened:
         digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    return Input(name=file.name, bytes=file.path.stat().st_size, sha256=digest)
+    return Input(name=str(file.packed or file.name), bytes=path.stat().st_size, sha256=digest)
 
 
 def start_engine(name: str, master: str | None, scratch: Path, memory: int) -> Engine:

@@ -1,8 +1,10 @@
 """From the rows of a log to the table `clicks`: usable events, each in a session."""
 
+from itertools import accumulate
+
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.reading.tables import MAX_MALFORMED_SHARE
+from mgmi.etl.reading.faults import MAX_MALFORMED_SHARE
 from mgmi.etl.reading.times import DAY, in_zone
 from mgmi.etl.sources.log import Log
 from mgmi.features.errors import InputError
@@ -14,6 +16,7 @@ def clean(job: Job, log: Log) -> None:
     if not job.rows:
         raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
     job.drop("malformed row", loaded.malformed)
+    job.drop("repeated header", loaded.headers)
     job.drop("other event type", loaded.unwanted)
     job.note_malformed(loaded)
     job.engine.view("checked", step("faults", has_times=log.has_times))
@@ -27,6 +30,12 @@ def clean(job: Job, log: Log) -> None:
         job.drop(fault, rows)
     repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
     job.keep("distinct" if repeats_are_copies else "usable", "exact duplicate")
+    if job.settings.protocol == "time" and not repeats_are_copies and len(loaded.files) > 1:
+        file = " ".join(
+            f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(accumulate(loaded.kept))
+        )
+        date = "clicks.time" if log.has_times else "0"
+        job.keep("overlapping", "exact duplicate", file=f"CASE {file} END", date=date)
     if log.by_user:
         job.engine.table("clicks", step("cut_at_pauses", gap=job.settings.gap_microseconds))
 

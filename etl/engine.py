@@ -10,8 +10,9 @@ from typing import Any
 import polars as pl
 
 from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.layout import Layout
-from mgmi.etl.reading.tables import Loaded, load
+from mgmi.etl.reading.tables import load
 from mgmi.features.database import connect, literal
 
 

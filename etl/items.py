@@ -4,7 +4,7 @@ import polars as pl
 
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import attribute_columns
+from mgmi.etl.ordering import ROUNDED, attribute_columns, refuse_rounded
 from mgmi.etl.sources.log import Log, prices_of
 from mgmi.features.manifest import SPLITS
 
@@ -19,6 +19,8 @@ def read_sightings(job: Job, log: Log) -> pl.DataFrame:
     """The events grouped by item, split, price, category and attributes, in order of first sight."""
     rows = job.engine.frame(step("sightings", attributes=attribute_columns(log)))
     rows = rows.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
+    for column in ("item_id", "category"):
+        refuse_rounded(column, rows[column].filter(rows[column].str.contains(ROUNDED)).min())
     if log.price_statistics is not None:
         return rows.with_columns(price=pl.lit(None, pl.Float64), category=pl.lit(None, pl.String))
     rows = rows.with_columns(prices_of(job, rows["price"])).with_columns(

@@ -9,9 +9,10 @@ import polars as pl
 
 from mgmi.etl.engine import Engine, step
 from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout, find_layout
-from mgmi.etl.reading.tables import Loaded, read_frame
+from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.settings import Settings
 from mgmi.features.errors import InputError
 

@@ -4,10 +4,12 @@ from mgmi.etl.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import SINGLE
 from mgmi.etl.sources.log import Log
+from mgmi.features.errors import InputError
 
 SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""
 ENOUGH_TIES = 30
+ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]{2}$"
 
 
 def order(job: Job, log: Log) -> None:
@@ -16,6 +18,10 @@ def order(job: Job, log: Log) -> None:
     engine.table("sessions", step("sessions"), number="session_num")
     job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
     engine.drop("clicks", "spans")
+    rounded = f"session_id LIKE '%+%' AND regexp_matches(session_id, '{ROUNDED}')"
+    refuse_rounded(
+        "session_id", engine.value(f"SELECT min(session_id) FROM sessions WHERE {rounded}")
+    )
     if not engine.value("SELECT count(*) FROM sessions WHERE split_num = 0"):
         raise job.nothing_left("no session is left for training")
     if job.settings.protocol == "time" and log.has_times and ties_need_shuffling(job):
@@ -38,6 +44,14 @@ def ties_need_shuffling(job: Job) -> bool:
             "one way), so a seeded hash orders them. --ties file keeps the file's order."
         )
     return share > SORTED_SHARE
+
+
+def refuse_rounded(column: str, example: object) -> None:
+    if example:
+        raise InputError(
+            f'the {column} "{example}" is a rounded number, in which different ids fall together. '
+            "A spreadsheet, or a column of floats, does that. Export the ids again, as text."
+        )
 
 
 def attribute_columns(log: Log) -> str:

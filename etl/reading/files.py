@@ -2,15 +2,15 @@
 
 import gzip
 import logging
+import os
 import re
 import shutil
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BufferedIOBase
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 import polars as pl
@@ -23,9 +23,9 @@ from mgmi.features.tag_store import TagStore
 
 DATA_NAME = re.compile(r"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|zip)(\.gz)?$", re.I)
 PAPERWORK = re.compile(r"readme|licen[cs]e|description", re.I)
-MAX_UNPACKED_BYTES = 100 * 2**30
+MAX_UNPACKED_BYTES = 100 * 10**9
 MAX_UNPACKED_RATIO = 200
-"""Logs shrink 5 to 30 times. Only a zip that unpacks to over 100 MB is held to this."""
+"""Logs shrink 5 to 30 times. Only what unpacks to over 100 MB is held to this."""
 
 
 @dataclass(frozen=True)
@@ -33,49 +33,38 @@ class InputFile:
     name: str
     """What messages call it."""
     path: Path
-    """Where its bytes are: a scratch file, for a member of a zip."""
-
-    @property
-    def gzipped(self) -> bool:
-        with self.path.open("rb") as file:
-            return file.read(2) == b"\x1f\x8b"
-
-    @contextmanager
-    def open(self) -> Iterator[BufferedIOBase]:
-        try:
-            with gzip.open(self.path) if self.gzipped else self.path.open("rb") as file:
-                yield file
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.name} is damaged: {error}. Fetch it again.") from None
+    """Its plain bytes: a scratch file, if it came packed."""
+    packed: Path | None = None
+    """The .gz or .zip that it came from."""
 
     def head(self, size: int) -> bytes:
-        with self.open() as file:
+        with self.path.open("rb") as file:
             return file.read(size)
 
     def place_of(self, text: str) -> str:
         """The name, with the first line that holds `text` if there is one."""
-        wanted = text.encode()
-        with self.open() as file:
-            if not file.read(4).startswith(b"PAR1"):
-                file.seek(0)
+        if self.head(4) != b"PAR1":
+            with self.path.open(encoding="utf-8", errors="replace") as file:
                 for number, line in enumerate(file, 1):
-                    if wanted in line:
+                    if text in line:
                         return f"{self.name}, line {number}"
         return self.name
 
+    def copy_in(self, scratch: Path) -> "InputFile":
+        """The same file by name, with its bytes still to be written."""
+        return replace(self, path=scratch / uuid.uuid4().hex)
+
 
 def find_files(raw: Path, scratch: Path) -> list[InputFile]:
-    """The file, or a folder's data files in the order of their names. Zips unpack to `scratch`."""
+    """The file, or a folder's data files in the order of their names, unpacked to `scratch`."""
     if not raw.exists():
         raise InputError(f"{raw} does not exist. Name a file, or a folder of files.")
     if not raw.is_dir() and not raw.is_file():
         raise InputError(f"{raw} is not a plain file. Save the data to a file, and name that.")
     paths = data_names(list(walk(raw)), raw) if raw.is_dir() else [raw]
-    files = []
-    for path in paths:
-        is_zip = path.suffix.lower() == ".zip"
-        files += unzip(path, scratch) if is_zip else [InputFile(str(path), path)]
-    return files
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        unpacked = pool.map(lambda path: unpack(InputFile(str(path), path), scratch), paths)
+        return [file for files in unpacked for file in files]
 
 
 def frame_file(frame: object, scratch: Path) -> InputFile:
@@ -124,21 +113,45 @@ def is_paperwork(path: PurePath) -> bool:
     return path.suffix.lower() == ".txt" and bool(PAPERWORK.search(path.name))
 
 
-def unzip(path: Path, scratch: Path) -> list[InputFile]:
+def unpack(file: InputFile, scratch: Path) -> list[InputFile]:
+    limit = min(MAX_UNPACKED_BYTES, max(10**8, MAX_UNPACKED_RATIO * file.path.stat().st_size))
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = {Path(entry.filename): entry for entry in archive.infolist()}
-            names = data_names([name for name in members if not members[name].is_dir()], path)
-            size = sum(members[name].file_size for name in names)
-            if size > min(MAX_UNPACKED_BYTES, max(10**8, MAX_UNPACKED_RATIO * path.stat().st_size)):
-                raise InputError(
-                    f"{path} would unpack to {size / 1e9:,.1f} GB. The limit is 100 GB, and "
-                    f"{MAX_UNPACKED_RATIO} times the zip's own size. Unpack it yourself."
-                )
-            files = [InputFile(f"{path}/{name}", scratch / uuid.uuid4().hex) for name in names]
-            for name, file in zip(names, files, strict=True):
-                with archive.open(members[name]) as packed, file.path.open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked, 2**20)
-            return files
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-        raise InputError(f"{path} cannot be unpacked: {error}. Fetch it again.") from None
+        if file.name.lower().endswith(".zip"):
+            members = unzip(file, scratch, limit)
+            return [gunzip(member, scratch, limit) for member in members]
+        return [gunzip(file, scratch, limit)]
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise InputError(f"{file.name} cannot be unpacked: {error}. Fetch it again.") from None
+
+
+def unzip(file: InputFile, scratch: Path, limit: int) -> Iterator[InputFile]:
+    with zipfile.ZipFile(file.path) as archive:
+        entries = {Path(one.filename): one for one in archive.infolist() if not one.is_dir()}
+        names = data_names(list(entries), file.path)
+        if sum(entries[name].file_size for name in names) > limit:
+            raise too_large(file)
+        for name in names:
+            member = InputFile(f"{file.name}/{name}", file.path, file.path).copy_in(scratch)
+            with archive.open(entries[name]) as packed, member.path.open("wb") as plain:
+                shutil.copyfileobj(packed, plain, 2**20)
+            yield member
+
+
+def gunzip(file: InputFile, scratch: Path, limit: int) -> InputFile:
+    """A plain copy can be read by all cores at once, and a gzip stream only by one."""
+    if file.head(2) != b"\x1f\x8b":
+        return file
+    copy = replace(file, packed=file.packed or file.path).copy_in(scratch)
+    with gzip.open(file.path) as packed, copy.path.open("wb") as plain:
+        while block := packed.read(2**20):
+            plain.write(block)
+            if plain.tell() > limit:
+                raise too_large(file)
+    return copy
+
+
+def too_large(file: InputFile) -> InputError:
+    return InputError(
+        f"{file.name} unpacks past the limit: {MAX_UNPACKED_RATIO} times its own size, and 100 GB "
+        "at most. If it is sound, unpack it yourself."
+    )

@@ -2,7 +2,6 @@
 
 import ast
 import html
-import io
 import json
 import re
 import warnings
@@ -12,10 +11,10 @@ from typing import Any
 import polars as pl
 
 from mgmi.etl.job import Job
+from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.files import InputFile
-from mgmi.etl.reading.layout import MAX_LINE_BYTES, line_too_long, wrong_encoding
 from mgmi.etl.reading.prices import read_price
-from mgmi.etl.reading.tables import Loaded
+from mgmi.etl.reading.text import MAX_LINE_BYTES, line_too_long, wrong_encoding
 from mgmi.etl.sources.log import facts
 
 FIELDS = ["item_id", "title", "price", "category", "brand"]
@@ -44,8 +43,7 @@ def read_metadata(job: Job, files: list[InputFile]) -> pl.DataFrame:
 
 
 def lines_of(file: InputFile, encoding: str) -> Iterator[tuple[int, str]]:
-    with file.open() as opened:
-        text = io.TextIOWrapper(opened, encoding)  # type: ignore[type-var]
+    with file.path.open(encoding=encoding) as text:
         try:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
                 if len(line) > MAX_LINE_BYTES:

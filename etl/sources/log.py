@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from mgmi.etl.job import Job
+from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.prices import read_prices
-from mgmi.etl.reading.tables import Loaded
 from mgmi.etl.reading.times import time_sql
 from mgmi.features.database import literal
 from mgmi.features.errors import InputError

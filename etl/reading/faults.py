@@ -1,0 +1,104 @@
+"""The account of some files' rows, and finding the malformed ones among them."""
+
+import json
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import duckdb
+
+from mgmi.etl.reading.files import InputFile
+from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.text import line_too_long, plain_copy, wrong_encoding
+from mgmi.features.errors import InputError
+
+MAX_MALFORMED_SHARE = 0.01
+REJECTS = """
+SELECT DISTINCT ON (line) line, CAST(error_type AS VARCHAR) AS kind, csv_line, line_byte_position
+FROM reject_errors
+WHERE trim(csv_line, e' \\t\\r\\n\\x1a') <> ''
+ORDER BY line, error_type
+"""
+
+
+@dataclass
+class Loaded:
+    """What became of the rows of some files."""
+
+    files: list[InputFile] = field(default_factory=list)
+    found: set[str] = field(default_factory=set)
+    """The wanted columns that at least one file has."""
+    kept: list[int] = field(default_factory=list)
+    """Rows in the table, by file."""
+    unwanted: int = 0
+    """Rows that the filter left out."""
+    headers: int = 0
+    """Rows that repeat the header, as in files joined end to end."""
+    malformed: int = 0
+    faults: list[str] = field(default_factory=list)
+    """Where the first malformed rows are, and what is wrong."""
+
+    @property
+    def rows_read(self) -> int:
+        return sum(self.kept) + self.unwanted + self.headers + self.malformed
+
+    def file_of(self, row_num: int) -> InputFile:
+        return self.files[bisect_right(list(accumulate(self.kept)), row_num)]
+
+    def add_malformed(self, rows: int, fault: str) -> None:
+        self.malformed += rows
+        self.faults = [*self.faults, fault][:5]
+
+    def check(self) -> None:
+        if self.malformed > MAX_MALFORMED_SHARE * self.rows_read:
+            raise InputError(
+                f"{self.malformed:,} of {self.rows_read:,} rows are malformed, which is over 1%. "
+                f"The first is at {self.faults[0]}. Mend the file, or export it again."
+            )
+
+
+def count_rejects(connection: duckdb.DuckDBPyConnection, file: InputFile, loaded: Loaded) -> None:
+    """Enter the rows that DuckDB's last scan of a delimited file left out."""
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE rejects AS {REJECTS}")
+    connection.execute("DELETE FROM reject_errors")
+    kinds = connection.execute(
+        "SELECT min(line), kind, arg_min(csv_line, line), count(*) FROM rejects GROUP BY 2 ORDER BY 1"
+    )
+    for line, kind, text, rows in kinds.fetchall():
+        place = f"{file.name}, line {line}"
+        if kind == "INVALID ENCODING":
+            raise wrong_encoding(place)
+        if kind == "LINE SIZE OVER MAXIMUM":
+            raise line_too_long(place)
+        loaded.add_malformed(rows, f"{place} ({kind.lower()}): {text.strip()[:80]!r}")
+    quotes = "SELECT line, line_byte_position FROM rejects WHERE kind = 'UNQUOTED VALUE'"
+    with file.path.open("rb") as opened:
+        for line, position in connection.execute(f"{quotes} ORDER BY line").fetchall():
+            opened.seek(max(0, position - 1))
+            text = next(filter(bytes.strip, opened), b"")
+            if text.count(b'"') % 2 and opened.read(100).strip():
+                raise InputError(
+                    f"{file.name}, line {line}, opens a quote that does not close as it should, "
+                    "and would swallow the rows after it. Mend or delete that line."
+                )
+
+
+def mended(layout: Layout, loaded: Loaded) -> Layout:
+    """A copy with one kind of line end, or with only the lines that are JSON objects."""
+    if layout.kind == "delimited":
+        return replace(layout, file=plain_copy(layout.file, layout.scratch))
+    copy = layout.file.copy_in(layout.scratch)
+    with layout.file.path.open("rb") as lines, copy.path.open("wb") as new:
+        for number, line in enumerate(lines, 1):
+            place = f"{layout.file.name}, line {number}"
+            try:
+                text = line.decode().lstrip("\ufeff")
+                sound = not text.strip() or isinstance(json.loads(text), dict)
+            except UnicodeDecodeError:
+                raise wrong_encoding(place) from None
+            except (ValueError, RecursionError):
+                sound = False
+            if not sound:
+                loaded.add_malformed(1, f"{place} (not a JSON object): {text.strip()[:80]!r}")
+            new.write(text.encode() if sound else b"\n")
+    return replace(layout, file=copy)

@@ -1,0 +1,75 @@
+"""Text files in the one form that the engines read: UTF-8, one kind of line end, no long lines."""
+
+import codecs
+import mmap
+import shutil
+from pathlib import Path
+
+from mgmi.etl.reading.files import InputFile
+from mgmi.features.errors import InputError
+
+MAX_LINE_BYTES = 2**21
+
+
+def plain_text(file: InputFile, encoding: str, scratch: Path) -> tuple[InputFile, str]:
+    """The file, or a copy if its start is not in that form; and the text of its first lines."""
+    head = file.head(MAX_LINE_BYTES)
+    ends = head.removesuffix(b"\r") if len(head) == MAX_LINE_BYTES else head
+    mixed = b"\r" in ends and not ends.count(b"\r") == ends.count(b"\n") == ends.count(b"\r\n")
+    if codecs.lookup(encoding).name != "utf-8" or mixed or head.startswith(codecs.BOM_UTF8):
+        file = plain_copy(file, scratch, encoding)
+        head = file.head(MAX_LINE_BYTES)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError as error:
+        line = head.count(b"\n", 0, error.start) + 1
+        raise wrong_encoding(f"{file.name}, line {line}") from None
+    if "\0" in text[:1_000]:
+        raise wrong_encoding(file.name, encoding)
+    if not text.strip():
+        raise InputError(f"{file.name} is empty.")
+    return file, text
+
+
+def plain_copy(
+    file: InputFile, scratch: Path, encoding: str = "utf-8", blank: int = 0
+) -> InputFile:
+    """The first `blank` lines are emptied, so that the others keep their numbers."""
+    copy = file.copy_in(scratch)
+    try:
+        with (
+            file.path.open(encoding=encoding) as text,
+            copy.path.open("w", encoding="utf-8") as new,
+        ):
+            for _ in range(blank):
+                text.readline()
+                new.write("\n")
+            new.write(text.read(1).removeprefix("\ufeff"))
+            shutil.copyfileobj(text, new, 2**20)
+    except UnicodeError:
+        raise wrong_encoding(file.name, encoding) from None
+    return copy
+
+
+def check_line_lengths(file: InputFile) -> None:
+    """DuckDB passes over a very long line without a word. This looks at only a few bytes."""
+    with file.path.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = 0
+        while start + MAX_LINE_BYTES < len(data):
+            end = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
+            if end < 0:
+                blocks = (data[at : min(at + 2**24, start)] for at in range(0, start, 2**24))
+                line = 1 + sum(block.count(b"\n") for block in blocks)
+                raise line_too_long(f"{file.name}, line {line}")
+            start = end + 1
+
+
+def wrong_encoding(place: str, encoding: str = "utf-8") -> InputError:
+    return InputError(
+        f"{place} is not {encoding} text. Name its encoding with --encoding (Windows often writes "
+        "cp1252 or utf-16), or save it as UTF-8."
+    )
+
+
+def line_too_long(place: str) -> InputError:
+    return InputError(f"{place} is over the limit of 2 MiB for a line. Is it the right file?")
