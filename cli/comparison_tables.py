@@ -121,7 +121,7 @@ def counted(parts: Mapping[str, Any]) -> list[str]:
 
 
 def pairs(parts: Mapping[str, Any]) -> list[str]:
-    return [f"{p['P@20']:5.2f} / {p['MRR@20']:5.2f}" for p in parts.values() if p["targets"]]
+    return [f"{p['P@20']:6.2f} / {p['MRR@20']:5.2f}" for p in parts.values() if p["targets"]]
 
 
 def as_csv(comparison: Comparison) -> str:
@@ -133,8 +133,8 @@ def as_csv(comparison: Comparison) -> str:
     terms = comparison.model_dump(include={"source", "protocol", "recipe"})
     rows = []
     for result in comparison.results:
-        values = result.model_dump() | {"runs": " ".join(result.runs)}
-        leading = {"label": result.label, "model": result.model, **terms, **values.pop("test")}
+        values = result.model_dump(exclude={"test"}) | {"runs": " ".join(result.runs)}
+        leading = {"label": result.label, "model": result.model, **terms, **result.test}
         rows.append(dict(flattened(leading | values)))
     return csv_text(pl.DataFrame(rows, infer_schema_length=None), header=True)
 

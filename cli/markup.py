@@ -42,12 +42,19 @@ def latex(tables: Sequence[Table], remarks: Sequence[str]) -> str:
     def line(cells: Sequence[object]) -> str:
         return " & ".join(map(latex_text, cells)) + r" \\"
 
-    lines = [r"% Needs \usepackage{booktabs}."]
+    lines = [r"% Needs \usepackage{booktabs,adjustbox}."]
     for number, (title, header, rows) in enumerate(tables):
-        lines += [r"\begin{table}", r"\centering\small", rf"\caption{{{latex_text(title)}}}"]
+        lines += [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(title)}}}"]
+        lines += [r"\begin{adjustbox}{max width=\linewidth}"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", line(header)]
-        lines += [r"\midrule", *map(line, rows), r"\bottomrule", r"\end{tabular}"]
-        lines += [rf"\par {latex_text(remark)}" for remark in remarks if number == 0]
+        lines += [
+            r"\midrule",
+            *map(line, rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+        ]
+        lines += [rf"\par\footnotesize {latex_text(remark)}" for remark in remarks if number == 0]
         lines += [r"\end{table}", ""]
     return "\n".join(lines).rstrip()
 

@@ -26,7 +26,7 @@ class Tested:
     scores: Scores
     counts: NDArray[np.int64]
     """Each test session's number of targets."""
-    sums: dict[str, NDArray[np.float64]]
+    sums: dict[str, NDArray[np.number]]
     """For each measure, its sum over each test session's targets."""
 
     @classmethod
@@ -85,7 +85,7 @@ def summarise(
 
 
 def mean_scores(each: list[Scores]) -> Scores:
-    means = {}
+    means: Scores = {}
     for name, first in each[0].items():
         values = [scores[name] for scores in each]
         if isinstance(first, dict):

@@ -37,7 +37,7 @@ def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> d
 
 
 def reusable(store: Store, plans: Mapping[str, Plan]) -> dict[str, Run]:
-    """A run with a re-ranker also holds the bare result, so failing a bare run it stands for one."""
+    """A run with a re-ranker holds the bare result too, so it can stand in for a bare run."""
     ours = version("mgmi")
     runs = [run for run in finished_runs(store.path) if run.record.versions["mgmi"] == ours]
     finished = [(run.record.plan, run) for run in runs]
@@ -47,7 +47,7 @@ def reusable(store: Store, plans: Mapping[str, Plan]) -> dict[str, Run]:
 
 
 def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, count: str) -> bool:
-    """The folder's name follows from the plan, so an interrupted fit's checkpoint is found there."""
+    """The folder's name follows from the plan, so it holds any interrupted fit of it."""
     folder = store.path / "runs" / f"{COMPARED}{plan.model}-{digest(plan.model_dump())}"
     if (folder / RECORD).exists() and not reusable(store, {title: plan}):
         raise damaged(folder / RECORD)
