@@ -1,6 +1,5 @@
 """How `mgmi tags fit` grows, and what communities are worth: python benchmarks/tags.py DATA"""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,13 @@ from mgmi.cli.output import print_table
 from mgmi.etl.tags import read_tags
 from mgmi.features.tag_store import TagStore
 from mgmi.model.tag_evaluation import Trial
+
+# A child's peak memory starts at its parent's, so a small process goes between.
+PEAK_OF_COMMAND = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def tenfold(rows: pl.DataFrame) -> pl.DataFrame:
@@ -41,9 +47,9 @@ def measure_fit(rows: pl.DataFrame) -> tuple[dict[str, int], float, float]:
         rows.write_csv(raw)
         start = time.perf_counter()
         command = [Path(sys.executable).with_name("mgmi"), "tags", "fit", raw, out]
-        _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        kilobytes = subprocess.check_output([sys.executable, "-c", PEAK_OF_COMMAND, *command])
         seconds = time.perf_counter() - start
-        return TagStore.open(out).manifest.counts, seconds, usage.ru_maxrss / 1024
+        return TagStore.open(out).manifest.counts, seconds, int(kilobytes) / 1024
 
 
 def single_tags(rows: pl.DataFrame, split: str) -> float:

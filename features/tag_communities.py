@@ -22,6 +22,7 @@ TAGS_PER_RESOLUTION = 1_000
 class Method(NamedTuple):
     run: Callable[[igraph.Graph], igraph.VertexClustering]
     max_tags: float = math.inf
+    max_degree: float = math.inf
 
 
 def resolution(graph: igraph.Graph) -> float:
@@ -39,7 +40,9 @@ METHODS = {
     "label-propagation": Method(lambda graph: graph.community_label_propagation("weight")),
     "infomap": Method(lambda graph: graph.community_infomap("weight", trials=1)),
     "fast-greedy": Method(
-        lambda graph: graph.community_fastgreedy("weight").as_clustering(), max_tags=50_000
+        lambda graph: graph.community_fastgreedy("weight").as_clustering(),
+        max_tags=30_000,
+        max_degree=4_000,
     ),
     "walktrap": Method(
         lambda graph: graph.community_walktrap("weight").as_clustering(), max_tags=10_000
@@ -66,18 +69,16 @@ class Communities(NamedTuple):
         }
 
 
-def method_named(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(f'there is no method "{name}". Choose from: {", ".join(METHODS)}.')
-    return METHODS[name]
-
-
-def too_slow(method: str, tags: int) -> str | None:
-    """Why a method is not run on so many tags, if it is not."""
-    limit = method_named(method).max_tags
-    if tags <= limit:
-        return None
-    return f"its cost can grow with the square of the {tags:,} tags, and its limit is {limit:,}"
+def too_slow(method: str, tags: int, edges: pl.DataFrame) -> str | None:
+    """Why a method is not run on this graph, if it is not."""
+    if method not in METHODS:
+        raise InputError(f'there is no method "{method}". Choose from: {", ".join(METHODS)}.')
+    _, max_tags, max_degree = METHODS[method]
+    degree = np.bincount(edges.select("tag_a", "tag_b").to_numpy().ravel(), minlength=1).max()
+    for size, limit, what in [(tags, max_tags, "tags"), (degree, max_degree, "edges at one tag")]:
+        if size > limit:
+            return f"its cost can grow as the square of the {size:,} {what}; its limit is {limit:,}"
+    return None
 
 
 def find_communities(

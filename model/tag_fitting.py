@@ -30,10 +30,10 @@ def fit_tags(
     """Write the tables, from every row. The test score is of a second graph, built without test."""
     taggings = numbered(tag_log.rows)
     counts = {f"{kind}s": taggings[f"{kind}_num"].n_unique() for kind in ("user", "item", "tag")}
-    if reason := too_slow(method, counts["tags"]):
-        raise InputError(f"{method} is too slow here: {reason}. Use --method leiden.")
     with new_tag_folder(Path(out), overwrite) as draft:
         edges = tag_graph(taggings)
+        if reason := too_slow(method, counts["tags"], edges):
+            raise InputError(f"{method} is too slow here: {reason}. Use --method leiden.")
         if edges.is_empty():
             log.warning("No resource has two tags, so every tag is a community by itself.")
         communities = find_communities(taggings, edges, method, seed)
@@ -69,7 +69,8 @@ def compare_tags(
     if seeds < 1:
         raise InputError(f"seeds must be 1 or more, not {seeds}.")
     store = TagStore.open(out)
-    reasons = {name: too_slow(name, store.manifest.counts["tags"]) for name in methods or METHODS}
+    tags, edges = store.manifest.counts["tags"], store.table("tag_graph")
+    reasons = {name: too_slow(name, tags, edges) for name in methods or METHODS}
     taggings = store.table("taggings")
     runs: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for seed in range(seeds):

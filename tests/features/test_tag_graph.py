@@ -3,7 +3,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mgmi.features.tag_communities import METHODS, find_communities
+from mgmi.features.tag_communities import METHODS, find_communities, too_slow
 from mgmi.features.tag_graph import LEADING, NEIGHBOURS, tag_graph
 from mgmi.features.tag_profiles import counts, numbered
 
@@ -61,6 +61,8 @@ def test_a_resource_with_10_000_tags_links_each_to_its_leading_tags_only():
     edges = tag_graph(rows)
     assert edges["tag_b"].min() == 10_000
     assert edges.filter(pl.col("tag_a") < 10_000).height == 10_000 * NEIGHBOURS
+    assert "edges at one tag" in too_slow("fast-greedy", 10_000 + LEADING, edges)
+    assert too_slow("leiden", 10_000 + LEADING, edges) is None
 
 
 def test_the_seed_alone_decides():

@@ -129,7 +129,7 @@ def test_a_slow_method_is_skipped_with_the_reason(log, store, tmp_path, monkeypa
     leiden, *baselines, skipped = compare_tags(store.path, methods=["walktrap", "leiden"], seeds=1)
     assert leiden["test"] == store.manifest.test
     assert [row["method"] for row in baselines] == ["no communities", "popularity"]
-    assert "16 tags, and its limit is 10" in skipped["skipped"]
+    assert "16 tags; its limit is 10" in skipped["skipped"]
     with pytest.raises(InputError, match="walktrap is too slow"):
         fit_tags(log, tmp_path / "out", method="walktrap")
 
