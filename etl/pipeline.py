@@ -1,5 +1,6 @@
 """The one pipeline: a source's log to the tables and arrays of a store."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -35,15 +36,21 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     sizes = engine.fetch("SELECT split_num, count(*) FROM sessions GROUP BY split_num")
     engine.close()
     write_arrays(folder, job.scratch / "sessions.parquet", catalog)
-    for name in ["items", "attributes", "categories", "prices"]:
-        getattr(catalog, name).write_parquet(folder / f"{name}.parquet")
     schema = pl.Schema({"reason": pl.String, "rows": pl.Int64})
-    dropped = pl.DataFrame(list(job.dropped.items()), schema, orient="row")
-    dropped.write_parquet(folder / "dropped.parquet")
+    save(pl.DataFrame(list(job.dropped.items()), schema, orient="row"), folder / "dropped.parquet")
+    for name in ["items", "attributes", "categories", "prices"]:
+        save(getattr(catalog, name), folder / f"{name}.parquet")
     counts = count(job, catalog, dict(sizes), folder)
     if not counts.splits["train"].targets:
         raise InputError("no training event after a session's first is among --target-events.")
     return counts, catalog.attribute_names
+
+
+def save(table: pl.DataFrame, path: Path) -> None:
+    """Through memory, because Polars does not report a full disk as an OSError."""
+    buffer = io.BytesIO()
+    table.write_parquet(buffer)
+    path.write_bytes(buffer.getbuffer())
 
 
 def count(job: Job, catalog: Catalog, sessions: dict[int, int], folder: Path) -> Counts:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from mgmi.features.errors import InputError
 
-DRAFT = ".draft"
-PENDING = ".next"
+DRAFT = ".mgmi-draft"
+PENDING = ".mgmi-next"
 """Inside a folder: a whole new version, whose entries are being moved into place."""
 
 

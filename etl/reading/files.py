@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import MANIFEST
+from mgmi.features.store import TABLES
 from mgmi.features.tag_store import TagStore
 
 DATA_NAME = re.compile(r"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|zip)(\.gz)?$", re.I)
@@ -92,7 +93,9 @@ def is_ours(folder: Path) -> bool:
 
 
 def is_store(folder: Path) -> bool:
-    return (folder / MANIFEST).exists() and (folder / "arrays").is_dir()
+    """Whole or damaged: it has most of a store's entries."""
+    entries = [MANIFEST, "arrays", *(f"{name}.parquet" for name in TABLES)]
+    return sum((folder / entry).exists() for entry in entries) > len(entries) * 2 / 3
 
 
 def data_names(paths: list[Path], origin: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from mgmi.features.errors import InputError
 
-CURRENCY = r"[^\d\s.,+\-(){}:;]{0,4}\.?"
+CURRENCY = r"[^\d\s.,+\-(){}:;%]{0,4}\.?"
 AMOUNT = re.compile(
     rf"(?P<minus>[-−(])?\s?(?:{CURRENCY}(?<!^\.)\s?)??(?P<late_minus>[-−])?\+?"  # noqa: RUF001
     rf"(?P<digits>[.,]?\d(?:[\d.,'’\s]{{0,30}}\d)?)(?:[.,]-?)?\s?{CURRENCY}\)?"  # noqa: RUF001

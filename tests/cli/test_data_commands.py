@@ -1,0 +1,67 @@
+"""`mgmi sample`, `etl`, `info` and `sql`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from mgmi.cli.main import app
+from mgmi.cli.sql import prompt
+from mgmi.features.errors import InputError
+
+
+def mgmi(*arguments, stdin=None):
+    result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_a_sample_goes_through_without_torch(tmp_path):
+    code = """
+import sys
+from mgmi.cli.main import app
+for line in ["sample raw --events 9000", "etl cosmetics raw out", "info out", "sql out values(1)"]:
+    app(line.split(), standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert "9,000" in result.stdout and "repeat targets" in result.stdout
+
+
+def test_flags_reach_the_build_and_the_paper_stands_beside_it(sample_log, tmp_path):
+    flags = ["--protocol", "cohhn", "--events", "cart", "--events", "purchase", "--json"]
+    built = json.loads(mgmi("etl", "cosmetics", sample_log, tmp_path / "out", *flags))
+    assert built["events"] + sum(built["dropped"].values()) == built["rows_read"] == 80_000
+    info = json.loads(mgmi("info", tmp_path / "out", "--json"))
+    assert info["paper"]["sessions"] == {"ours": built["sessions"], "paper": 156_922}
+
+
+def test_sql_formats(sample_store):
+    query = "SELECT '=A1' AS text, [1, 2] AS list, 'nan'::DOUBLE AS x, max(session_num) AS n FROM events"
+    last = len(sample_store.sessions) - 1
+    assert json.loads(mgmi("sql", sample_store.path, query, "--format", "json")) == [
+        {"text": "=A1", "list": [1, 2], "x": None, "n": last}
+    ]
+    csv = mgmi("sql", sample_store.path, "--format", "csv", stdin=query)
+    assert csv == f'text,list,x,n\n\'=A1,"[1, 2]",NaN,{last}\n'
+    assert str(last) in mgmi("sql", sample_store.path, query)
+    with pytest.raises(InputError, match="nowhere"):
+        mgmi("sql", sample_store.path, "FROM nowhere")
+
+
+def test_the_prompt_joins_lines_and_outlives_an_error(monkeypatch, capsys):
+    lines, queries = iter(["bad;", "SELECT", "1;", "quit"]), []
+
+    def run(query):
+        queries.append(query)
+        if "bad" in query:
+            raise InputError("no good")
+
+    monkeypatch.setattr("builtins.input", lambda _: next(lines))
+    prompt(run)
+    assert queries == ["bad;\n", "SELECT\n1;\n"] and "no good" in capsys.readouterr().err
