@@ -83,7 +83,9 @@ def remarks(comparison: Comparison) -> list[str]:
     if comparison.results[0].margins:
         sessions = comparison.test_sessions
         lines.append(f"± gives the 95% interval, from a bootstrap over {sessions:,} test sessions.")
-    lines += [f'"{label}" is not fitted: {why}.' for label, why in comparison.skipped.items()]
+        if comparison.seeds > 1:
+            lines.append("A clear difference is also over two standard errors between seeds.")
+    lines += [f"Not fitted: {label}, as {why}." for label, why in comparison.skipped.items()]
     return lines + comparison.notes
 
 

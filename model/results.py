@@ -1,6 +1,8 @@
 """From finished runs to results: means over seeds, intervals, and paired differences."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import sqrt
 from statistics import fmean, stdev
 
 import numpy as np
@@ -26,7 +28,7 @@ class Tested:
     scores: Scores
     counts: NDArray[np.int64]
     """Each test session's number of targets."""
-    sums: dict[str, NDArray[np.number]]
+    sums: Mapping[str, NDArray[np.number]]
     """For each measure, its sum over each test session's targets."""
 
     @classmethod
@@ -104,11 +106,8 @@ def add_intervals(
         result = by_label[label]
         result.margins[measure] = margin(own)
         if other := rival(kind, [each for each in results if each is not result], measure):
-            points = result.test[measure] - other.test[measure]
             paired = margin(own - errors[other.label, measure])
-            result.differences[measure] = Difference(
-                against=other.label, points=points, margin=paired, verdict=verdict(points, paired)
-            )
+            result.differences[measure] = difference(result, other, measure, paired)
 
 
 def rival(kind: Kind, others: list[Result], measure: str) -> Result | None:
@@ -120,8 +119,12 @@ def rival(kind: Kind, others: list[Result], measure: str) -> Result | None:
     return next((other for other in others if other.label == FULL), None)
 
 
-def verdict(points: float, paired_margin: float) -> Verdict:
+def difference(result: Result, other: Result, measure: str, paired_margin: float) -> Difference:
+    """It is clear if it is beyond both the luck of the sessions and that of the seeds."""
+    points = result.test[measure] - other.test[measure]
+    variance = sum(r.seed_deviations.get(measure, 0) ** 2 / len(r.runs) for r in (result, other))
+    verdict: Verdict = "clear gain" if points > 0 else "clear loss"
     # An interval that ends at 0 holds it, whatever the last digits say.
-    if abs(points) <= paired_margin + 1e-9:
-        return "no clear gain"
-    return "clear gain" if points > 0 else "clear loss"
+    if abs(points) <= max(paired_margin, 2 * sqrt(variance)) + 1e-9:
+        verdict = "no clear gain"
+    return Difference(against=other.label, points=points, margin=paired_margin, verdict=verdict)

@@ -16,6 +16,7 @@ from mgmi.model.comparisons import saved_comparisons
 from mgmi.model.planning import make_plan
 from mgmi.model.records import Run, finished_runs
 from mgmi.model.registry import MODELS
+from mgmi.model.results import difference
 from mgmi.model.workspace import interrupted
 
 TINY = {"dim": 8, "min_steps": 4}
@@ -85,6 +86,17 @@ def test_a_gain_is_clear_only_where_the_interval_says_so(out):
     assert verdicts("neighbours", [1, 100]) == ["clear gain", "clear loss"]
     assert verdicts("neighbours", [99, 100]) == ["no clear gain"] * 2
     assert verdicts("recent", [50_000, 60_000]) == ["no clear gain"] * 2
+
+
+def test_a_gain_within_the_spread_of_the_seeds_is_not_clear(out):
+    [pop] = compare(out, ["pop"]).results
+
+    def verdict(deviation):
+        seeds = {"runs": ["a", "b"], "seed_deviations": {"P@20": deviation}}
+        first, second = (pop.model_copy(update=seeds | {"test": {"P@20": p}}) for p in (51, 50))
+        return difference(first, second, "P@20", 0.1).verdict
+
+    assert (verdict(0.49), verdict(0.51)) == ("clear gain", "no clear gain")
 
 
 def test_a_sweep_is_ranked_by_validation(out):
