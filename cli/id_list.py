@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile, find_files
-from mgmi.etl.reading.layout import DELIMITERS, find_layout, plain_copy
+from mgmi.etl.reading.layout import DELIMITERS, find_layout
 from mgmi.etl.reading.tables import read_frame
+from mgmi.etl.reading.text import plain_copy
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources.events import ITEM
 from mgmi.features.errors import InputError
@@ -40,7 +41,7 @@ def ids_in(
     columns = {"item_id": column}
     layout = find_layout(file, columns, scratch, encoding)
     if layout.kind == "delimited" and column.find(layout.header) is None:
-        return list(lines(plain_copy(file, encoding, scratch), known))
+        return list(lines(plain_copy(file, scratch, encoding), known))
     table, loaded = read_frame([layout], columns)
     if loaded.malformed:  # An id that is lost from --exclude would be recommended.
         raise InputError(f"there is a malformed row at {loaded.faults[0]}. Mend it.")

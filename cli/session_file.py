@@ -84,7 +84,7 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
     has_item = of_log["item_id"].find(layout.header) is not None
     if has_item or columns["items"].find(layout.header) is None:
         return file
-    spread = InputFile(file.name, Path(tempfile.mkdtemp(dir=job.scratch), "clicks.parquet"))
+    spread = file.copy_in(job.scratch)
     items = "coalesce(nullif(CAST(items AS VARCHAR[]), []), [NULL])"
     name = identifier(columns["session_id"].names[0])
     try:
@@ -92,6 +92,8 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
         job.engine.export(
             f"SELECT session_id AS {name}, unnest({items}) AS item_id FROM {rows}", spread.path
         )
+    except duckdb.InvalidInputException as error:
+        raise InputError(f"{file.name} cannot be read. {str(error).splitlines()[0]}") from None
     except duckdb.ConversionException:
         raise InputError(
             f'{file.name} has a column of items that are not lists such as ["a", "b"]. Give it '
@@ -101,13 +103,18 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
 
 
 def lists(job: Job, layout: Layout, columns: dict[str, Column]) -> str:
-    """SQL for the rows. Parquet's lists are read as they are, since an id may hold any sign."""
-    if layout.kind != "parquet":
+    """SQL for the rows. The usual reader joins a list by `|`, which an id may hold."""
+    if layout.kind == "delimited":
         loaded = job.engine.load("lists", [layout], columns)
         if loaded.malformed:
             job.note(f"Left out {loaded.malformed:,} malformed rows, first at {loaded.faults[0]}")
         return "lists"
     places = pick(columns, layout.header, layout.file.name)
-    fields = ", ".join(f"#{place + 1} AS {alias}" for alias, place in places.items())
-    path = literal(glob.escape(str(layout.file.path.resolve())))
-    return f"(SELECT {fields} FROM read_parquet({path}, hive_partitioning = false))"
+    names = {alias: identifier(layout.header[place]) for alias, place in places.items()}
+    source = f"{literal(glob.escape(str(layout.file.path.resolve())))}, hive_partitioning = false"
+    types = ", ".join(f"{name}: 'VARCHAR'" for name in names.values())
+    table = f"read_json({source}, compression = 'uncompressed', columns = {{{types}}})"
+    items = f"CAST({names['items']} AS JSON)"
+    if layout.kind == "parquet":
+        table, items = f"read_parquet({source})", names["items"]
+    return f"(SELECT {names['session_id']} AS session_id, {items} AS items FROM {table})"

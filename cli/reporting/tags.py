@@ -66,14 +66,16 @@ def links(store: TagStore) -> pl.DataFrame:
 
 
 def ring(communities: pl.DataFrame, pairs: pl.DataFrame) -> Chart:
-    nodes = {}
+    nodes, each_side = {}, -(-len(communities) // 2)
     for place, row in enumerate(communities.iter_rows(named=True)):
-        angle = 2 * math.pi * (place + 0.5) / len(communities)
+        # Equal steps in height, not in angle, keep the labels apart.
+        side, step = divmod(place, each_side)
+        height = 1 - (2 * step + 1) / each_side
         first, *others = row["leading_tags"]
         nodes[row["community_num"]] = {
             "place": place,
-            "x": math.sin(angle),
-            "y": math.cos(angle),
+            "x": math.sqrt(1 - height**2) * (1 - 2 * side),
+            "y": height,
             "taggings": row["taggings"],
             "name": first,
             "others": ", ".join(others[:3]),
@@ -85,14 +87,14 @@ def ring(communities: pl.DataFrame, pairs: pl.DataFrame) -> Chart:
     ]
 
     def layer(rows: list[dict[str, object]]) -> alt.Chart:
-        return plot(rows, 1000, 520).encode(
+        return plot(rows, 1000, 480).encode(
             alt.X("x:Q").scale(domain=[-2.1, 2.1], nice=False).axis(None),
-            alt.Y("y:Q").scale(domain=[-1.15, 1.15], nice=False).axis(None),
+            alt.Y("y:Q").scale(domain=[-1.02, 1.02], nice=False).axis(None),
         )
 
     width = alt.StrokeWidth("weight:Q").scale(range=[0, 9]).legend(None)
     layers = [
-        layer(edges).mark_rule(color=PALE, opacity=0.55).encode(width, x2="x2", y2="y2"),
+        layer(edges).mark_rule(color=PALE, opacity=0.55).encode(width, x2="x2:Q", y2="y2:Q"),
         layer(list(nodes.values()))
         .mark_circle(opacity=1, stroke="white", strokeWidth=2)
         .encode(
