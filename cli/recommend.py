@@ -43,7 +43,7 @@ def recommend(
 ) -> None:
     """Recommend what comes next after some clicks, or for each session of a file."""
     named = {"session": session, "time": time, "time_format": time_format, "events": events}
-    reading = {name: value for name, value in named.items() if value}
+    reading: dict[str, Any] = {name: value for name, value in named.items() if value}
     if bool(items) == bool(sessions) or bool(sessions) != bool(output):
         raise InputError("give either some items, or --sessions FILE with --output FILE.")
     if items and reading:

@@ -77,7 +77,7 @@ def measures(scores: Mapping[str, Mapping[str, Any]], title: str, width: int = W
 
 def intervals(rows: Sequence[tuple[str, Mapping[str, Any], Mapping[str, float]]]) -> Chart:
     """For each label, scores and margins: a point and its interval, in a panel for each measure."""
-    panels = []
+    panels: list[Any] = []
     for name, colour in MEASURES.items():
         spans = [(label, scores[name], margins.get(name, 0)) for label, scores, margins in rows]
         values = ({"label": k, "value": v, "low": v - m, "high": v + m} for k, v, m in spans)

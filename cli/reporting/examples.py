@@ -30,8 +30,8 @@ def example(store: Store, recommender: Recommender, items: list[str], number: in
     best = [row["item_id"] for row in result]
     place = best.index(came) if came in best else None
     verdict = f"is not among the first {K}" if place is None else f"is at rank {place + 1}"
-    clicked = dict(list(enumerate(clicks, 1))[-CLICKS:]) | {len(items): came}
-    clicked = {"next" if at == len(items) else str(at): item for at, item in clicked.items()}
+    clicked = {str(at): item for at, item in enumerate(clicks, 1) if at > len(clicks) - CLICKS}
+    clicked["next"] = came
     ranked = {str(rank): item for rank, item in enumerate(best[:SHOWN], 1)}
     title = "No click is known, so the most popular items" if result.popular else "Recommended"
     tables = [

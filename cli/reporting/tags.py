@@ -1,6 +1,7 @@
 """The report of a tag folder."""
 
 import math
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -102,9 +103,9 @@ def ring(communities: pl.DataFrame, pairs: pl.DataFrame) -> Chart:
             alt.Color("place:N").scale(scheme="tableau20").legend(None),
         ),
     ]
-    for side, dx in [("left", 36), ("right", -36)]:
+    for align, dx in [("left", 36), ("right", -36)]:
         labels = layer([node for node in nodes.values() if (node["x"] >= 0) == (dx > 0)])
-        style = {"align": side, "dx": dx, "limit": 230}
+        style: dict[str, Any] = {"align": align, "dx": dx, "limit": 230}
         layers += [
             labels.mark_text(dy=-8, fontSize=14, fontWeight="bold", **style).encode(text="name:N"),
             labels.mark_text(dy=9, color=MUTED, **style).encode(text="others:N"),

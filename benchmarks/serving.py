@@ -1,0 +1,176 @@
+"""The speed of recommending with a run fitted on Diginetica: in Python, over HTTP, and in bulk.
+
+    python benchmarks/serving.py DATA RUN [--parts latency,clients,bulk,million] [--recbole PYTHON]
+
+Questions are the prefixes of the benchmark's test sessions. recbole_side.py says how to make
+RecBole's environment. Needs the dev extra.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from itertools import cycle
+from pathlib import Path
+from time import perf_counter, sleep
+
+import numpy as np
+import polars as pl
+import psutil
+import torch
+
+from mgmi.cli.bulk import recommend_file
+from mgmi.model import Recommender
+from mgmi.model.fitted import Fitted
+
+MGMI = [sys.executable, "-m", "mgmi.cli"]
+ROUNDS, EACH_ROUND, CLIENTS = 10, 200, 32
+
+
+def read_prefixes(data):
+    log = pl.read_parquet(data / "benchmarks" / "diginetica.parquet").filter(split="test")
+    sessions = log.group_by("session_id", maintain_order=True).agg(pl.col("item_id").cast(str))
+    lists = [items[:end] for items in sessions["item_id"].to_list() for end in range(1, len(items))]
+    return [lists[place] for place in np.random.default_rng(0).permutation(len(lists))]
+
+
+@contextmanager
+def serving(run):
+    command = [*MGMI, "serve", run, "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = (re.search(r"http://(\S+)", line) for line in process.stderr)
+            yield next(filter(None, said))[1], psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def ask(connection, items):
+    body = json.dumps({"items": items}).encode()
+    connection.request("POST", "/recommend", body, {"Content-Type": "application/json"})
+    answer = connection.getresponse()
+    return len(json.loads(answer.read()).get("recommendations", [])) == 20
+
+
+def latency(recommender, prefixes, options):
+    """The sides take turns, a round at a time, so each has the processor's cache to itself."""
+    table = recommender.fitted.model.frozen_keys
+    vector, array = table[0].clone(), table.numpy()
+    with serving(recommender.run.path) as (address, _), closing(HTTPConnection(address)) as http:
+        sides = {
+            "bare, torch": lambda items: torch.topk(table @ vector, 20),
+            "bare, NumPy": lambda items: np.argpartition(array @ vector.numpy(), -20)[-20:],
+            "Python": recommender.recommend,
+            "HTTP": lambda items: ask(http, items),
+        }
+        times = {name: [] for name in sides}
+        for turn in range(ROUNDS + 1):
+            for name, side in sides.items():
+                sleep(0.2)  # The last side's threads stop spinning.
+                for items in prefixes[turn * EACH_ROUND : (turn + 1) * EACH_ROUND]:
+                    start = perf_counter()
+                    side(items)
+                    times[name] += [1000 * (perf_counter() - start)] * (turn > 0)
+    median = {name: np.median(each) for name, each in times.items()}
+    for name, each in times.items():
+        print(
+            f"{name}: median {median[name]:.2f} ms, 99th percentile {np.quantile(each, 0.99):.2f}"
+        )
+    for bare in ("bare, torch", "bare, NumPy"):
+        own, added = median["Python"], median["HTTP"] - median["Python"]
+        print(
+            f"Times {bare}: Python {own / median[bare]:.1f}, HTTP adds {added / median[bare]:.1f}"
+        )
+
+
+def clients(recommender, prefixes, options):
+    def client(number):
+        outcomes = []
+        with closing(HTTPConnection(address)) as http:
+            for items in cycle(prefixes[number::CLIENTS]):
+                if (start := perf_counter()) > end:
+                    break
+                outcomes.append((ask(http, items), 1000 * (perf_counter() - start)))
+        return outcomes
+
+    with serving(recommender.run.path) as (address, process), ThreadPoolExecutor(CLIENTS) as pool:
+        end, memory = perf_counter() + options.seconds, []
+        results = pool.map(client, range(CLIENTS))
+        for _ in range(6):
+            sleep(options.seconds / 6)
+            memory.append(f"{process.memory_info().rss / 1e6:.1f}")
+        good, times = np.concatenate(list(results)).T
+    print(
+        f"{CLIENTS} clients: {len(good):,} answers, {len(good) / options.seconds:,.0f} a second, "
+        f"{int((1 - good).sum())} errors, 99th percentile {np.quantile(times, 0.99):.0f} ms"
+    )
+    print(f"The server's memory at each sixth of the time, in MB: {', '.join(memory)}")
+
+
+def write_log(prefixes, count, path):
+    lists = pl.Series(prefixes).gather(np.arange(count) % len(prefixes))
+    pl.DataFrame({"item_id": lists}).with_row_index("session_id").explode("item_id").write_csv(path)
+
+
+def bulk(recommender, prefixes, options):
+    """Ours is from a CSV file to a Parquet file. RecBole's data is already in memory."""
+    fitted, theirs = recommender.fitted, None
+    if options.recbole:
+        side = Path(__file__).with_name("recbole_side.py")
+        printed = subprocess.check_output(
+            [options.recbole, side, options.data, "--evaluate", "SRGNN"]
+        )
+        theirs = json.loads(printed)["evaluated_sessions_per_second"]["SRGNN"]
+        print(f"RecBole's SR-GNN: {theirs:,.0f} sessions a second")
+    alone = Recommender(recommender.run, Fitted(fitted.model, None, fitted.items))
+    recommender.recommend(prefixes[0])
+    with tempfile.TemporaryDirectory() as scratch:
+        write_log(prefixes, len(prefixes), log := Path(scratch, "log.csv"))
+        for name, each in {"Re-ranked": recommender, "The network alone": alone}.items():
+            start = perf_counter()
+            recommend_file(each, log, Path(scratch, "out.parquet"))
+            rate = len(prefixes) / (perf_counter() - start)
+            ratio = f", {rate / theirs:.1f} times RecBole" if theirs else ""
+            print(f"{name}: {rate:,.0f} sessions a second{ratio}")
+
+
+def million(recommender, prefixes, options):
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (100_000, 1_000_000):
+            write_log(prefixes, count, log := Path(scratch, "log.csv"))
+            files = f"--sessions={log}", f"--output={scratch}/out.parquet"
+            start, peak = perf_counter(), 0
+            with psutil.Popen([*MGMI, "recommend", recommender.run.path, *files]) as process:
+                while process.poll() is None:
+                    peak = max(peak, process.memory_info().rss)
+                    sleep(0.05)
+            assert process.returncode == 0
+            print(
+                f"{count:,} sessions: {perf_counter() - start:.0f} s, at most {peak / 1e6:,.0f} MB"
+            )
+
+
+def main():
+    parts = {part.__name__: part for part in (latency, clients, bulk, million)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder with benchmarks/diginetica.parquet")
+    parser.add_argument("run", help="a re-ranked run of mgmi on that file")
+    parser.add_argument("--parts", default=",".join(parts))
+    parser.add_argument("--recbole", metavar="PYTHON", help="the Python of RecBole's environment")
+    parser.add_argument("--seconds", type=float, default=60, help="how long the clients ask")
+    options = parser.parse_args()
+    recommender, prefixes = Recommender.load(options.run), read_prefixes(options.data)
+    if not recommender.fitted.reranker:
+        parser.error("the run has no re-ranker")
+    print(f"{len(recommender.ids):,} items, {torch.get_num_threads()} threads")
+    for name in options.parts.split(","):
+        parts[name](recommender, prefixes, options)
+
+
+if __name__ == "__main__":
+    main()
