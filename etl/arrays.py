@@ -55,12 +55,15 @@ def copy_column(table: pq.ParquetFile, name: str, path: Path, dtype: DTypeLike) 
 
 
 def write_sessions(path: Path, table: pq.ParquetFile, sessions: Csr, item_ids: pl.Series) -> None:
-    ids = item_ids.to_arrow().cast(pa.large_string()).dictionary_encode().dictionary
-    schema = table.schema_arrow.append(pa.field("items", pa.large_list(pa.large_string())))
-    with pq.ParquetWriter(path, schema, store_schema=False) as writer:
+    ids = item_ids.to_arrow().cast(pa.large_string())
+    kind = pa.large_list(pa.dictionary(pa.int32(), ids.type))
+    schema = table.schema_arrow.append(pa.field("items", kind))
+    options = {"use_dictionary": ["split", "items.list.element"], "write_statistics": ["split"]}
+    with pq.ParquetWriter(path, schema, store_schema=False, **options) as writer:
         for batch, (_, piece) in zip(table.iter_batches(PIECE), pieces(sessions), strict=True):
-            items = pa.LargeListArray.from_arrays(piece.offsets, ids.take(piece.indices))
-            writer.write_batch(batch.append_column("items", items))
+            items = pa.DictionaryArray.from_arrays(piece.indices, ids)
+            lists = pa.LargeListArray.from_arrays(piece.offsets, items)
+            writer.write_batch(batch.append_column("items", lists))
 
 
 def write_incidence(arrays: Path, sessions: Csr, items: int) -> None:

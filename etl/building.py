@@ -15,7 +15,7 @@ import duckdb
 from mgmi.etl.engine import DuckEngine, Engine
 from mgmi.etl.job import Job
 from mgmi.etl.memory import memory_limit
-from mgmi.etl.pipeline import write_tables
+from mgmi.etl.pipeline import make_sessions, write_tables
 from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
@@ -69,10 +69,12 @@ def build(
         files = input_files(raw, scratch, chosen.catalog)
         catalog = find_files(Path(chosen.catalog), scratch) if chosen.catalog else []
         originals = {file.packed or file.path: file for file in files + catalog}
-        inputs = pool.map(describe_input, originals.values())
         with closing(start_engine(engine, master, scratch, limit)) as started:
             job = Job(started, source, chosen, scratch)
             log = SOURCES[source].read(job, files)
+            make_sessions(job, log)
+            # Hashed now, because the rest of the work leaves a core idle.
+            inputs = pool.map(describe_input, originals.values())
             counts, attributes = write_tables(job, log, draft)
         described = list(inputs)
         shutil.rmtree(scratch)

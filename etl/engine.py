@@ -66,6 +66,7 @@ class DuckEngine(Engine):
 
     def __init__(self, scratch: Path, memory: int) -> None:
         self.connection = connect(temp_directory=str(scratch / "spill"), memory_limit=f"{memory}B")
+        self.connection.execute("SET initial_column_segment_size = 262144")  # Spares regrowing.
 
     def load(
         self, name: str, layouts: Sequence[Layout], columns: dict[str, Column], keep: str = ""

@@ -18,12 +18,15 @@ from mgmi.features.errors import InputError
 from mgmi.features.manifest import SPLITS, Counts, SplitCounts
 
 
+def make_sessions(job: Job, log: Log) -> None:
+    clean(job, log)
+    PROTOCOLS[job.settings.protocol](job, log)
+    order(job, log)
+
+
 def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     """Fill the folder. Return its counts and the names of its attributes."""
     engine, settings = job.engine, job.settings
-    clean(job, log)
-    PROTOCOLS[settings.protocol](job, log)
-    order(job, log)
     catalog = make_catalog(job, log)
     engine.put("offers", catalog.offers)
     time = "detailed.time" if log.has_times else "CAST(NULL AS BIGINT)"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from mgmi.features.errors import InputError
@@ -22,7 +23,7 @@ def read_price(text: str, decimal: str) -> float | None:
     """The number in the text, given its decimal mark; None if it is not one."""
     if SCIENTIFIC.fullmatch(text):
         return float(text)
-    amount = AMOUNT.fullmatch(text)
+    amount = AMOUNT.fullmatch(unicodedata.normalize("NFKC", text))
     if not amount:
         return None
     digits = re.sub(r"[^\d.,]", "", amount["digits"])

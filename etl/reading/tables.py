@@ -13,8 +13,6 @@ from mgmi.etl.reading.text import MAX_LINE_BYTES
 from mgmi.features.database import connect, identifier, literal
 from mgmi.features.errors import InputError
 
-SPACES = " \t\xa0"
-
 
 def load(
     connection: duckdb.DuckDBPyConnection,
@@ -72,12 +70,14 @@ def insert(
 ) -> None:
     # Sequences count the rows that are left out, which saves a second pass over the file.
     connection.execute("CREATE OR REPLACE SEQUENCE headers; CREATE OR REPLACE SEQUENCE unwanted")
+    # Selected twice, so that only the filter's own column is trimmed in the rows that go.
+    wanted = wanted_fields(layout, columns)
     inserted = connection.execute(f"""
         INSERT INTO {name}_rows
-        SELECT * EXCLUDE (is_header)
-        FROM (SELECT {fields(layout, columns, "hash")} FROM {scan(connection, layout)})
+        SELECT {wanted}, hash({every_field(layout)})
+        FROM (SELECT *, {wanted} FROM {scan(connection, layout)})
         WHERE CASE
-            WHEN is_header THEN nextval('headers') < 0
+            WHEN {is_header(layout)} THEN nextval('headers') < 0
             WHEN NOT ({keep or "true"}) THEN nextval('unwanted') < 0
             ELSE true
         END
@@ -91,30 +91,29 @@ def insert(
         count_rejects(connection, layout.file, loaded)
 
 
-def fields(layout: Layout, columns: dict[str, Column], hash_function: str) -> str:
-    """SQL for the wanted columns, `row_hash` and `is_header`, from the columns c0, c1 and so on."""
-    header = layout.header
-    places = pick(columns, header, layout.file.name)
-    wanted = [
-        f"{trimmed(f'c{places[alias]}') if alias in places else 'CAST(NULL AS VARCHAR)'} AS {alias}"
-        for alias in columns
-    ]
-    named = [place for place, name in enumerate(header) if name]
-    # In order of name, so that a row hashes the same in files whose columns differ in order.
-    every_field = ", ".join(f"c{n}" for n in sorted(named, key=lambda n: plain(header[n])))
-    # Not the first column, which may start with a byte order mark.
-    is_header = " AND ".join(f"c{n} = {literal(header[n])}" for n in named[1:3]) or "false"
-    return (
-        f"{', '.join(wanted)}, {hash_function}({every_field}) AS row_hash, {is_header} AS is_header"
-    )
+def wanted_fields(layout: Layout, columns: dict[str, Column]) -> str:
+    """SQL for the wanted columns, from a file's columns c0, c1 and so on."""
+    places = pick(columns, layout.header, layout.file.name)
+    found = {alias: trimmed(f"c{place}") for alias, place in places.items()}
+    return ", ".join(f"{found.get(alias, 'CAST(NULL AS VARCHAR)')} AS {alias}" for alias in columns)
+
+
+def every_field(layout: Layout) -> str:
+    """In order of name, so that a row hashes the same in files whose columns differ in order."""
+    named = sorted((plain(name), place) for place, name in enumerate(layout.header) if name)
+    return ", ".join(f"c{place}" for _, place in named)
+
+
+def is_header(layout: Layout) -> str:
+    """Not by the first column, which may start with a byte order mark."""
+    tests = [f"c{place} = {literal(name)}" for place, name in enumerate(layout.header) if name]
+    return " AND ".join(tests[1:3]) or "false"
 
 
 def trimmed(column: str) -> str:
     """`trim` is slow, and few values need it."""
-    padded = " OR ".join(
-        f"starts_with({column}, '{s}') OR ends_with({column}, '{s}')" for s in SPACES
-    )
-    return f"CASE WHEN {padded} THEN nullif(trim({column}, '{SPACES}'), '') ELSE {column} END"
+    padded = f"{column} < '!' OR ends_with({column}, ' ') OR contains({column}, '\xa0')"
+    return f"CASE WHEN {padded} THEN nullif(trim({column}, ' \t\xa0'), '') ELSE {column} END"
 
 
 def scan(connection: duckdb.DuckDBPyConnection, layout: Layout) -> str:

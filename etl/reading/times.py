@@ -41,7 +41,10 @@ def time_sql(
     if time_format and "%" in time_format:
         parsed = f"epoch_us(try_strptime({column}, {literal(time_format)}))"
         return parsed if "%z" in time_format.lower() else in_zone(parsed, zone)
-    iso = f"CASE WHEN {column} LIKE '____-__-__%' THEN {instant(column)} END"
+    # The cast to TIMESTAMP is the faster, but would discard an offset.
+    in_utc = f"strlen({column}) = 19 AND {column} LIKE '%:__:__' OR ends_with({column}, ' UTC') OR ends_with({column}, 'Z')"
+    quick = f"CASE WHEN {in_utc} THEN epoch_us(TRY_CAST({column} AS TIMESTAMP)) ELSE {instant(column)} END"
+    iso = f"CASE WHEN instr({column}, '-') = 5 THEN {quick} END"
     forms = [iso, *other_forms(fetch, f"{table} WHERE ({iso}) IS NULL", column, time_format)]
     time = f"coalesce({', '.join(forms)})"
     if zone != "UTC":
