@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 NONE = -1
 """In place of an item, where fewer than k are left."""
 
-BLOCK = 64
+LANES = 1008
+"""Not a power of two, at which a lane's scores would compete for one place in the cache."""
 
 
 @njit(cache=True, nogil=True)
@@ -17,26 +18,41 @@ def top_items(scores: NDArray[np.float32], k: int) -> NDArray[np.int32]:
     A score of -inf is never chosen.
     """
     top = np.full((len(scores), k), NONE, np.int32)
-    keys = np.empty(2 * k + BLOCK, np.int64)
-    for row in range(len(scores) if k else 0):
+    # Columns are dealt into lanes. Each lane's peak is found in one vectorised pass, and no score
+    # below the k-th highest peak can be among the best, so only about k lanes are read again.
+    width = scores.shape[1]
+    peaks, keys = np.empty(min(max(LANES, 2 * k), width), np.float32), np.empty(width, np.int64)
+    lanes, peak_bits = len(peaks), peaks.view(np.int32)
+    for row in range(len(scores) if k and width else 0):
         values, bits = scores[row], scores[row].view(np.int32)
-        floor, held = np.float32(-np.inf), 0
-        for start in range(0, len(values), BLOCK):
-            block = values[start : start + BLOCK]
-            above = 0
-            for place in range(len(block)):  # Vectorised, and most blocks end here.
-                above += block[place] > floor
-            for column in range(start, start + len(block) if above else start):
-                # Flipped so, a float's bits sort as it does, and one integer orders both.
-                ordered = bits[column] ^ (bits[column] >> 31 & 0x7FFFFFFF)
-                keys[held] = np.int64(ordered) << 32 | 0xFFFFFFFF - column
-                held += values[column] > floor
-            if held >= 2 * k:
-                floor = values[0xFFFFFFFF - (largest(keys[:held], k).min() & 0xFFFFFFFF)]
-                held = k
+        floor, held = np.finfo(np.float32).min, 0
+        peaks[:] = -np.inf
+        for start in range(0, width, lanes):
+            block = values[start : start + lanes]
+            for lane in range(len(block)):
+                peaks[lane] = block[lane] if block[lane] > peaks[lane] else peaks[lane]
+        for lane in range(lanes):
+            keys[lane] = key_of(peak_bits[lane], lane)
+        floor = max(floor, peaks[column_of(largest(keys[:lanes], k).min())])
+        for lane in range(lanes):
+            for column in range(lane, width if peaks[lane] >= floor else 0, lanes):
+                if values[column] >= floor:
+                    keys[held] = key_of(bits[column], column)
+                    held += 1
         for place, key in enumerate(np.sort(largest(keys[:held], k))[::-1]):
-            top[row, place] = 0xFFFFFFFF - (key & 0xFFFFFFFF)
+            top[row, place] = column_of(key)
     return top
+
+
+@njit(cache=True, nogil=True, inline="always")
+def key_of(bits: int, column: int) -> np.int64:
+    """Flipped so, a float's bits sort as it does, and one integer orders by score, then column."""
+    return np.int64(bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | 0xFFFFFFFF - column
+
+
+@njit(cache=True, nogil=True, inline="always")
+def column_of(key: int) -> int:
+    return 0xFFFFFFFF - (key & 0xFFFFFFFF)
 
 
 @njit(cache=True, nogil=True)

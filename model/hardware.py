@@ -10,6 +10,8 @@ import torch
 
 from mgmi.features.errors import InputError
 
+ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+
 
 def choose_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
@@ -33,6 +35,14 @@ def working_type(device: torch.device) -> torch.dtype:
     if torch.is_autocast_enabled(device.type):
         return torch.get_autocast_dtype(device.type)
     return torch.float32
+
+
+def products(queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
+    """`queries @ keys.T` in float32, with no gradient. On x86 torch gives that to MKL, which on
+    AMD processors takes up to ten times as long as the oneDNN that torch also carries."""
+    if ONE_DNN and queries.is_cpu:
+        return torch.ops.mkldnn._linear_pointwise(queries.detach(), keys, None, "none", [], "")
+    return queries.detach() @ keys.T
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from mgmi.model.evaluation import item_numbers
 from mgmi.model.fitted import Fitted
 from mgmi.model.hardware import choose_device
 from mgmi.model.records import Run
-from mgmi.model.scoring import chunks, scores_of
+from mgmi.model.scoring import for_each_chunk, scores_of
 
 Ids = Iterable[str | int] | str | int
 """Several items' ids, or one."""
@@ -145,20 +145,22 @@ class Recommender:
         if k < 1:
             raise InputError(f"k is {k}. Ask for at least 1.")
         model, reranker, k = self.fitted.model, self.fitted.reranker, min(k, len(self.ids))
-        shape, start = (sessions.rows, k), 0
+        shape = sessions.rows, k
         best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32))
-        for part in chunks(model, Targets.after(sessions)):
-            scores, stop = scores_of(model, part), start + len(part)
+
+        def choose(part: Targets, rows: slice) -> None:
+            scores = scores_of(model, part)
             if filters.blocked is not None:
                 scores += np.where(filters.blocked, np.float32(-np.inf), np.float32(0))
             if filters.seen:
-                whole = sessions.take(np.arange(start, stop))  # Clicks before the context too.
+                whole = sessions.take(np.arange(rows.start, rows.stop))  # Not only the context.
                 scores[whole.owners(), whole.indices] = -np.inf
             if reranker:
                 reranker.rerank(part, scores)
-            best.items[start:stop] = top = top_items(scores, k)
-            best.scores[start:stop] = scores[np.arange(len(top))[:, None], top]
-            start = stop
+            best.items[rows] = top = top_items(scores, k)
+            best.scores[rows] = scores[np.arange(len(top))[:, None], top]
+
+        for_each_chunk(model, Targets.after(sessions), choose)
         return best
 
     def table(self, names: pl.Series, sessions: Csr, best: Best) -> pl.DataFrame:

@@ -1,6 +1,8 @@
 """The one path from prefixes to scores, for evaluation and for serving."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 import torch
@@ -14,10 +16,28 @@ from mgmi.model.batch import Batch
 
 CELLS = 1 << 24
 """About this many scores are held at a time."""
+MOST_WORKERS = 8
 
 
-def chunks(model: Model, targets: Targets) -> Iterator[Targets]:
-    return targets.chunks(min(max(CELLS // model.history.item_count, 64), 1024))
+def chunks(model: Model, targets: Targets, workers: int = 1) -> Iterator[Targets]:
+    return targets.chunks(min(max(CELLS // workers // model.history.item_count, 64), 1024))
+
+
+def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slice], None]) -> None:
+    """Call `work` with each chunk and its rows of `targets`, a chunk to a core. Sharing each
+    product among the cores instead would leave all but one idle for the rest of the work."""
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS) if model.device.type == "cpu" else 1
+    parts = list(chunks(model, targets, workers))
+    rows = starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
+    if min(workers, len(parts)) < 2:
+        list(map(work, parts, rows))
+        return
+    try:
+        with ThreadPoolExecutor(workers, "mgmi", torch.set_num_threads, (1,)) as pool:
+            list(pool.map(work, parts, rows))
+    finally:
+        torch.set_num_threads(threads)
 
 
 @torch.inference_mode()
