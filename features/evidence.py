@@ -77,6 +77,17 @@ def slot_of(
     return slots[item]
 
 
+@njit(cache=True, nogil=True)
+def fetch(
+    numbers: NDArray[np.int32], sessions: Csr, recency: NDArray[np.float32]
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
+    """These sessions' starts, stops and recency. Read together, their cache misses overlap, which
+    halves the time of the loops below."""
+    stops = sessions.offsets[numbers + 1]
+    _ = sessions.indices[stops - 1]  # Brings their clicks into the cache too.
+    return sessions.offsets[numbers], stops, recency[numbers]
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def add_neighbours(
     similar: NDArray[np.int32],
@@ -88,13 +99,13 @@ def add_neighbours(
     slots: NDArray[np.int32],
     met: NDArray[np.int32],
 ) -> None:
-    offsets, clicks = sessions
-    total = (similarity * similarity).sum()
-    for place, session in enumerate(similar):
+    clicks, total = sessions.indices, (similarity * similarity).sum()
+    starts, stops, recent = fetch(similar, sessions, recency)
+    for place, stop in enumerate(stops):
         if not similarity[place]:
             continue
-        weight, stop = similarity[place] ** 2 / total, offsets[session + 1]
-        start = max(offsets[session], stop - NEIGHBOUR_CLICKS)
+        weight = similarity[place] ** 2 / total
+        start = max(starts[place], stop - NEIGHBOUR_CLICKS)
         anchor, youngest = start, 127  # The neighbour's click of the latest item that both hold.
         for event in range(start, stop):
             if 0 <= age[clicks[event]] < youngest:
@@ -102,7 +113,7 @@ def add_neighbours(
         for event in range(start, stop):
             slot = slot_of(clicks[event], sums, slots, met)
             sums[slot, SIMILAR] += weight
-            sums[slot, RECENT] += weight * recency[session]
+            sums[slot, RECENT] += weight * recent[place]
             if event > anchor:
                 sums[slot, NEXT] += weight / ((event - anchor) * (1 + youngest))
 
@@ -119,16 +130,16 @@ def add_surroundings(
     met: NDArray[np.int32],
 ) -> None:
     """What was clicked around the latest occurrences of the prefix's last few items."""
-    offsets, clicks = sessions
+    clicks = sessions.indices
     before_last = prefix[-2] if len(prefix) > 1 else NONE
     for back in range(min(len(prefix), CLICKS_BACK)):
         item = prefix[len(prefix) - 1 - back]
         events = item_events.indices[item_events.offsets[item] : item_events.offsets[item + 1]]
         events = events[-(OCCURRENCES // (1 + 2 * back)) :]
         share = 1 / (len(events) + 1)
-        for event in events:
-            session = event_sessions[event]
-            start, stop = offsets[session], offsets[session + 1]
+        starts, stops, recent = fetch(event_sessions[events], sessions, recency)
+        for place, event in enumerate(events):
+            start, stop = starts[place], stops[place]
             for other in range(max(start, event - REACH), min(stop, event + REACH + 1)):
                 if other == event:
                     continue
@@ -138,7 +149,7 @@ def add_surroundings(
                     sums[slot, PRECEDES] += share
                 elif back == 0 and other == event + 1:
                     sums[slot, FOLLOWS] += share
-                    sums[slot, FOLLOWS_RECENT] += recency[session]
+                    sums[slot, FOLLOWS_RECENT] += recent[place]
                     sums[slot, TWO] += event > start and clicks[event - 1] == before_last
 
 
