@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -76,10 +77,12 @@ class TagStore:
         return pl.read_parquet(self._files.path(f"{name}.parquet"))
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A DuckDB connection with a view for each table. It works while this store is in use."""
+        """A DuckDB connection with a view for each table."""
         from mgmi.features.views import open_tables
 
-        return open_tables({name: self._files.path(f"{name}.parquet") for name in TABLES})
+        connection = open_tables({name: self._files.path(f"{name}.parquet") for name in TABLES})
+        weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
+        return connection
 
 
 @contextmanager
