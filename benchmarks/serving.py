@@ -14,6 +14,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 from itertools import cycle
 from pathlib import Path
@@ -26,9 +27,9 @@ import torch
 
 from mgmi.cli.bulk import recommend_file
 from mgmi.model import Recommender
-from mgmi.model.fitted import Fitted
 
 MGMI = [sys.executable, "-m", "mgmi.cli"]
+RECBOLE = "RecBole's SR-GNN"
 ROUNDS, EACH_ROUND, CLIENTS = 10, 200, 32
 
 
@@ -119,24 +120,30 @@ def write_log(prefixes, count, path):
 
 def bulk(recommender, prefixes, options):
     """Ours is from a CSV file to a Parquet file. RecBole's data is already in memory."""
-    fitted, theirs = recommender.fitted, None
-    if options.recbole:
+
+    def ours(recommender):
+        start = perf_counter()
+        recommend_file(recommender, log, log.with_suffix(".parquet"))
+        return len(prefixes) / (perf_counter() - start)
+
+    def theirs():
         side = Path(__file__).with_name("recbole_side.py")
-        printed = subprocess.check_output(
-            [options.recbole, side, options.data, "--evaluate", "SRGNN"]
-        )
-        theirs = json.loads(printed)["evaluated_sessions_per_second"]["SRGNN"]
-        print(f"RecBole's SR-GNN: {theirs:,.0f} sessions a second")
-    alone = Recommender(recommender.run, Fitted(fitted.model, None, fitted.items))
+        command = [options.recbole, side, options.data, "--evaluate", "SRGNN"]
+        return json.loads(subprocess.check_output(command))["evaluated_sessions_per_second"][
+            "SRGNN"
+        ]
+
+    alone = Recommender(recommender.run, replace(recommender.fitted, reranker=None))
+    sides = {"Re-ranked": lambda: ours(recommender), "The network alone": lambda: ours(alone)}
+    sides |= {RECBOLE: theirs} if options.recbole else {}
     recommender.recommend(prefixes[0])
     with tempfile.TemporaryDirectory() as scratch:
         write_log(prefixes, len(prefixes), log := Path(scratch, "log.csv"))
-        for name, each in {"Re-ranked": recommender, "The network alone": alone}.items():
-            start = perf_counter()
-            recommend_file(each, log, Path(scratch, "out.parquet"))
-            rate = len(prefixes) / (perf_counter() - start)
-            ratio = f", {rate / theirs:.1f} times RecBole" if theirs else ""
-            print(f"{name}: {rate:,.0f} sessions a second{ratio}")
+        rounds = [[side() for side in sides.values()] for _ in range(3)]
+    best = dict(zip(sides, np.max(rounds, 0), strict=True))
+    for name, rate in best.items():
+        ratio = f", {rate / best[RECBOLE]:.1f} times RecBole" if options.recbole else ""
+        print(f"{name}: {rate:,.0f} sessions a second at best of three{ratio}")
 
 
 def million(recommender, prefixes, options):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mgmi.features.history import History
 from mgmi.model.batch import Batch
-from mgmi.model.hardware import products
+from mgmi.model.hardware import linear
 from mgmi.model.settings import NetworkSettings, Settings
 
 
@@ -139,7 +139,7 @@ class Network(Model):
 
     def score(self, batch: Batch) -> Tensor:
         encoded = self(self.frozen_table.index_select(0, batch.items), batch, self.frozen_table)
-        scores = products(encoded.queries, self.frozen_keys)
+        scores = linear(encoded.queries, self.frozen_keys)
         if encoded.boosts is not None:
             scores[batch.seen.prefix, batch.seen.item] += encoded.boosts
         if len(self.unclicked):

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from mgmi.features.errors import InputError
 
@@ -37,12 +39,12 @@ def working_type(device: torch.device) -> torch.dtype:
     return torch.float32
 
 
-def products(queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
-    """`queries @ keys.T` in float32, with no gradient. On x86 torch gives that to MKL, which on
-    AMD processors takes up to ten times as long as the oneDNN that torch also carries."""
-    if ONE_DNN and queries.is_cpu:
-        return torch.ops.mkldnn._linear_pointwise(queries.detach(), keys, None, "none", [], "")
-    return queries.detach() @ keys.T
+def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`. On x86 torch gives float32 products to MKL, which on AMD processors takes up to
+    ten times as long as the oneDNN that torch also carries. That call has no backward pass."""
+    if ONE_DNN and inputs.is_cpu and not torch.is_grad_enabled():
+        return torch.ops.mkldnn._linear_pointwise(inputs, weights, bias, "none", [], "")
+    return F.linear(inputs, weights, bias)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from mgmi.features.selection import NONE, ranks_of, top_items
 from mgmi.features.signals import SIGNALS, Signals
 from mgmi.features.targets import Targets
 from mgmi.model.base import Model
-from mgmi.model.hardware import repeatable
+from mgmi.model.hardware import linear, repeatable
 from mgmi.model.metrics import accuracy, merit
 from mgmi.model.scoring import chunks, scores_of
 
@@ -60,8 +60,9 @@ class Reranker(nn.Module):
         """(..., WIDTH) -> (...): a correction to the model's log-probability, added to it."""
         # Inputs are standardised by way of the weights, which are far fewer.
         weights = self.first.weight / self.spread
-        hidden = F.linear(inputs, weights, self.first.bias - weights @ self.centre).relu_()
-        return inputs[..., 0] + self.last(self.second(hidden).relu_())[..., 0]
+        hidden = linear(inputs, weights, self.first.bias - weights @ self.centre).relu_()
+        hidden = linear(hidden, self.second.weight, self.second.bias).relu_()
+        return inputs[..., 0] + self.last(hidden)[..., 0]
 
     def shortlist(self, targets: Targets, scores: NDArray[np.float32]) -> Shortlist:
         """For targets that have a context."""
