@@ -1,5 +1,6 @@
 """The `mgmi` command. Commands import their libraries when called, so start-up stays instant."""
 
+import io
 import logging
 import sys
 
@@ -49,6 +50,8 @@ app.add_typer(tags.app, name="tags")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Ids and titles print whatever the locale.
     notes = logging.getLogger("mgmi")
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
