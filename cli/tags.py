@@ -41,7 +41,7 @@ def fit(
     json: JsonFlag = False,
 ) -> None:
     """Build the tag graph, its communities and the profiles, and score the recommender."""
-    from mgmi.etl.tags import read_tags
+    from mgmi.etl import read_tags
     from mgmi.model.tag_fitting import fit_tags
 
     tag_log = read_tags(
@@ -92,7 +92,7 @@ def compare(
     print_table(
         ["method", *(name.replace("_", " ") for name in graph)],
         ([row["method"], *map(row["graph"].get, graph)] for row in scored if "graph" in row),
-        f"Communities, mean of {seeds} seed{'s' * (seeds > 1)}",
+        f"Communities without the test resources, mean of {seeds} seed{'s' * (seeds > 1)}",
     )
     if users := scored[0]["test"]["users"]:
         print_table(
@@ -121,13 +121,14 @@ def recommend(
 
     rows = TagRecommender.load(out).recommend(user, k)
     if len(rows) < k:
-        note(f"Only {len(rows):,} other resources share a tag with this user's.")
+        note(f"The list has {len(rows):,}: no other resource shares a tag with this user's.")
     if json:
         print_json(rows)
         return
+    columns = ["rank", "item_id", "score", "community"]
     print_table(
-        ["rank", "item_id", "score", "community", "leading tags"],
-        ([*list(row.values())[:-1], ", ".join(row["leading_tags"])] for row in rows),
+        [*columns, "leading tags"],
+        ([*map(row.get, columns), ", ".join(row["leading_tags"])] for row in rows),
     )
 
 

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import unicodedata
+from collections import Counter
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ from mgmi.etl.sources.log import Log, define_log, known, times
 from mgmi.features.errors import InputError
 from mgmi.features.tag_store import TagLog
 
+RESOURCE = (*ITEM, "resource_id", "resource")
 TIME = ("time", "timestamp", "event_time", "datetime", "date")
 
 
@@ -46,7 +48,7 @@ def read_tags(
     )
     columns = {
         "user_id": column(user, ("user_id", "user"), "--user", required=True),
-        "item_id": column(item, ITEM, "--item", required=True),
+        "item_id": column(item, RESOURCE, "--item", required=True),
         "tag": column(tag, ("tag", "tag_id"), "--tag", required=True),
     }
     for n, name in enumerate(settings.time or [""]):
@@ -64,7 +66,7 @@ def read_tags(
             files, glossaries = files + extra_files, job.layouts(extra_files, columns)
         elif others := [layout for layout in layouts if not is_glossary(layout, columns)]:
             layouts, glossaries = others, [each for each in layouts if each not in others]
-        rows = read_rows(job, layouts, columns)
+        rows = one_tag_a_row(job, read_rows(job, layouts, columns))
         if glossaries:
             rows = with_names(job, rows, glossaries, columns["tag"])
         rows = distinct(job, rows)
@@ -74,6 +76,7 @@ def read_tags(
 
 
 def is_glossary(layout: Layout, columns: dict[str, Column]) -> bool:
+    """A glossary is a file of tag ids and their names."""
     found = [name for name, each in columns.items() if each.find(layout.header) is not None]
     return found == ["tag"] and len(layout.header) == 2
 
@@ -102,17 +105,29 @@ def read_rows(job: Job, layouts: list[Layout], columns: dict[str, Column]) -> pl
     return rows.cast({"time": pl.Datetime("us")})
 
 
+def one_tag_a_row(job: Job, rows: pl.DataFrame) -> pl.DataFrame:
+    """The readers give a list of tags as `a|b`."""
+    single = rows.with_columns(pl.col("tag").str.split("|")).explode("tag")
+    if added := len(single) - len(rows):
+        job.note(f"Lists of tags were split, which adds {added:,} to the rows.")
+        job.rows += added
+    return single
+
+
 def with_names(job: Job, rows: pl.DataFrame, glossaries: list[Layout], tag: Column) -> pl.DataFrame:
     """A tag that has no name is called by its id, as `#17`."""
     file, header = glossaries[0].file.name, glossaries[0].header
     if len(header) != 2:
         raise InputError(f"{file} has {len(header)} columns. Give it two: the tag's id and name.")
-    place = tag.find(header) or 0
+    ids = rows["tag"].drop_nulls().unique()
+    # Beside a column of ids, one called "tag" holds the names.
+    place = Column(("tag_id", "id", *tag.names)).find(header) or 0
+    if header[place] in ids:
+        raise InputError(f'{file} starts with the tag "{header[place]}". Add a header: id, name.')
     columns = {"id": Column((header[place],)), "name": Column((header[1 - place],))}
     names = job.read_small(glossaries, columns).drop_nulls().unique(maintain_order=True)
     if len(twice := names.filter(pl.col("id").is_duplicated())):
         raise InputError(f'{file} gives the tag "{twice["id"][0]}" two names. Keep one of them.')
-    ids = rows["tag"].drop_nulls().unique()
     unnamed = (~ids.is_in(names["id"].implode())).sum()
     if unnamed == len(ids):
         raise InputError(
@@ -136,12 +151,16 @@ def distinct(job: Job, rows: pl.DataFrame) -> pl.DataFrame:
 
 def one_spelling(tags: pl.Series) -> pl.Series:
     """Tags that differ only in case or spacing take their commonest form, in lower case."""
+    lowered = {}
+    uses: Counter[str] = Counter()
+    for text, count in tags.drop_nulls().value_counts().rows():
+        lowered[text] = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+        uses[lowered[text]] += count
     usual: dict[str, str] = {}
     spelling = {}
-    uses = tags.drop_nulls().value_counts().sort("count", "tag", descending=[True, False])
-    for text in uses["tag"]:
-        name = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    for name in sorted(uses, key=lambda name: (-uses[name], name)):
         # Between digits a space has meaning: "1 12" is not "11 2".
         key = re.sub(r"(?<!\d) | (?!\d)", "", name.casefold())
-        spelling[text] = usual.setdefault(key, name) or None
-    return tags.replace_strict(spelling, default=None, return_dtype=pl.String)
+        spelling[name] = usual.setdefault(key, name) or None
+    final = {text: spelling[name] for text, name in lowered.items()}
+    return tags.replace_strict(final, default=None, return_dtype=pl.String)

@@ -21,6 +21,8 @@ POPULARITY_POWER = 0.3
 """The baseline's own best on validation, as `LIFT_POWER` is the recommender's."""
 
 BLOCK = 32
+"""Users scored at a time."""
+
 Accuracy = dict[str, float]
 
 FIFTHS = """
@@ -63,7 +65,8 @@ class Trial:
             targets = targets.join(known, on=f"{kind}_id", how="left")
         targets = targets.sort("user_id", "item_id")
         self.items = targets["item_num"].fill_null(NONE).to_numpy()
-        self.users, self.rows = np.unique(targets["user_num"].to_numpy(), return_inverse=True)
+        self.users, self.owners = np.unique(targets["user_num"].to_numpy(), return_inverse=True)
+        """The scored users, and for each of `items` the place of its user among them."""
 
     def with_communities(self, community: NDArray[np.int32]) -> Accuracy:
         return self.accuracy(TagScorer(self.train, community).scores)
@@ -83,10 +86,12 @@ class Trial:
         if not len(self.users):
             return result
         found = per_target(self.ranks(score))
-        ideal = per_target(np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows) + 1)
+        ideal = per_target(
+            np.arange(len(self.owners)) - np.searchsorted(self.owners, self.owners) + 1
+        )
         for k in CUTOFFS:
-            recall = np.bincount(self.rows, found[f"P@{k}"]) / np.bincount(self.rows)
-            gain, best = (np.bincount(self.rows, each[f"NDCG@{k}"]) for each in (found, ideal))
+            recall = np.bincount(self.owners, found[f"P@{k}"]) / np.bincount(self.owners)
+            gain, best = (np.bincount(self.owners, each[f"NDCG@{k}"]) for each in (found, ideal))
             result[f"Recall@{k}"] = float(recall.mean())
             result[f"NDCG@{k}"] = float((100 * gain / best).mean())
         return result
@@ -99,8 +104,8 @@ class Trial:
             scores = candidates(score(users), self.tagged[users].nonzero())
             top = top_items(scores, max(CUTOFFS) + 1)
             best = np.where(top == NONE, -np.inf, np.take_along_axis(scores, top, axis=1))
-            targets = slice(*np.searchsorted(self.rows, [start, start + BLOCK]))
-            rows, items = self.rows[targets] - start, self.items[targets]
+            targets = slice(*np.searchsorted(self.owners, [start, start + BLOCK]))
+            rows, items = self.owners[targets] - start, self.items[targets]
             own = np.where(items == NONE, -np.inf, scores[rows, items])
             ranks[targets] = (best[rows] >= own[:, None]).sum(axis=1) * (own > 0)
         return ranks

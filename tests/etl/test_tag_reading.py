@@ -3,7 +3,7 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from mgmi.etl.tags import read_tags
+from mgmi.etl import read_tags
 from mgmi.features.errors import InputError
 
 
@@ -17,6 +17,25 @@ def test_case_and_spacing_make_no_new_tag():
     rows = pl.DataFrame({"user": range(len(tags)), "item": "x", "tag": tags})
     found = read_tags(rows).rows.sort("user_id")["tag"].to_list()
     assert found == [*["hip hop"] * 4, "hip-hop", "1 12", "11 2"]
+
+
+def test_the_commonest_spelling_is_counted_over_all_cases():
+    tags = ["Hip Hop", "hip hop", "HIP HOP", "hiphop", "hiphop"]
+    rows = pl.DataFrame({"user": range(len(tags)), "resource": "x", "tag": tags})
+    assert set(read_tags(rows).rows["tag"]) == {"hip hop"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", '{"user": 1, "item": 2, "tag": ["a", "b", "A"]}\n{"user": 1, "item": 3}\n'),
+        ("a.csv", "user,item,tag\n1,2,a | b|A\n1,3,\n"),
+    ],
+)
+def test_a_list_of_tags_is_not_one_tag(tmp_path, name, text):
+    log = read_tags(write(tmp_path / name, text))
+    assert sorted(log.rows["tag"]) == ["a", "b"]
+    assert log.dropped == {"no tag": 1, "repeated tagging": 1}
 
 
 def test_every_row_is_kept_or_counted(tmp_path):
@@ -46,6 +65,13 @@ def test_names_come_from_a_second_file(tmp_path, named):
     assert log.rows.sort("tag").rows() == [("1", "5", "#9", day), ("1", "5", "français", day)]
 
 
+@pytest.mark.parametrize("names", ["tag_id,tag\n3,jazz", "id,tag\n3,jazz", "name,id\njazz,3"])
+def test_the_column_of_ids_is_found_beside_the_names(tmp_path, names):
+    rows = write(tmp_path / "rows.csv", "user,item,tag_id\n1,2,3\n")
+    log = read_tags(rows, tag_names=write(tmp_path / "names.csv", names))
+    assert log.rows["tag"].to_list() == ["jazz"]
+
+
 @pytest.mark.parametrize(
     ("rows", "names", "message"),
     [
@@ -56,6 +82,7 @@ def test_names_come_from_a_second_file(tmp_path, named):
         ("user,item,tag\n1,2,3\n", "id,name\n3,a\n3,b\n", "two names"),
         ("user,item,tag\n1,2,3\n", "id,name\n4,a\n", "names none of the tags"),
         ("user,item,tag\n1,2,3\n", "id,name,uses\n3,a,1\n", "has 3 columns"),
+        ("user,item,tag\n1,2,3\n1,2,4\n", "3,a\n4,b\n", "Add a header"),
     ],
 )
 def test_bad_input_names_its_cause(tmp_path, rows, names, message):

@@ -102,7 +102,7 @@ def test_accuracy_follows_the_formula_with_ties_against_the_target(log, levels):
     ranks = np.array(
         [
             (open_scores[user] >= scores[user, item]).sum() if item >= 0 else np.inf
-            for user, item in zip(trial.users[trial.rows], trial.items, strict=True)
+            for user, item in zip(trial.users[trial.owners], trial.items, strict=True)
         ]
     )
     gain = ((ranks <= 20) / np.log2(ranks + 1)).sum() / 40 / (1 + 1 / np.log2(3))
