@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import duckdb
-
 from mgmi.etl import sample
+from mgmi.features.database import connect
 
 MACROS = """
 CREATE MACRO chance(n, salt) AS (hash(n, salt) % 1000000) / 1e6;
@@ -80,6 +79,6 @@ def make(name: str, folder: Path) -> None:
         sample(folder, events=COSMETICS_ROWS[name])
         return
     folder.mkdir(parents=True)
-    connection = duckdb.connect().execute(MACROS)
+    connection = connect().execute(MACROS)
     for file, query in FILES[name].items():
         connection.execute(f"COPY {query.format(folder / file)}")

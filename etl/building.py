@@ -19,7 +19,7 @@ from mgmi.etl.pipeline import make_sessions, write_tables
 from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
-from mgmi.features.errors import InputError
+from mgmi.features.errors import InputError, extra
 from mgmi.features.manifest import MANIFEST, Input, Manifest
 from mgmi.features.publish import DRAFT, PENDING, new_version
 from mgmi.features.store import Store
@@ -150,6 +150,10 @@ def describe_input(file: InputFile) -> Input:
 
 
 def start_engine(name: str, master: str | None, scratch: Path, memory: int) -> Engine:
+    if name == "spark":
+        with extra("spark"):
+            from mgmi.etl.spark.engine import SparkEngine
+        return SparkEngine(scratch, memory, master)
     if name != "duckdb" or master:
         raise InputError("--engine is duckdb or spark, and --master goes with spark.")
     return DuckEngine(scratch, memory)

@@ -39,6 +39,7 @@ def make_catalog(job: Job, log: Log) -> Catalog:
     # The papers' protocols rank only the items that their sessions hold.
     undated = log.catalog.filter(pl.col("time").is_null() & (protocol == "time"))
     items = number_items(sightings, undated["item_id"].unique())
+    note_unlisted(job, items, undated)
     sightings = of_items(sightings, items)
     first = sightings.filter(pl.col("split_num") == pl.col("known_from"))
     listed = listed_facts(job, log.catalog, items)
@@ -64,6 +65,16 @@ def make_catalog(job: Job, log: Log) -> Catalog:
         offers=with_levels(offers(sightings, items)),
         attribute_names=[name for name in names if name not in DESCRIPTIONS],
     )
+
+
+def note_unlisted(job: Job, items: pl.DataFrame, catalog: pl.DataFrame) -> None:
+    """The sign of a catalogue that writes its ids another way, such as 7 for 007."""
+    unlisted = items.join(catalog, on="item_id", how="anti", maintain_order="left")["item_id"]
+    if len(catalog) and len(unlisted):
+        job.note(
+            f'Items of the log that the catalogue lacks: {len(unlisted):,}, such as "{unlisted[0]}". '
+            f'Its first is "{catalog["item_id"][0]}".'
+        )
 
 
 def described(items: pl.DataFrame, facts: pl.DataFrame, medians: pl.DataFrame) -> pl.DataFrame:

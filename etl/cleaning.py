@@ -1,7 +1,5 @@
 """From the rows of a log to the table `clicks`: usable events, each in a session."""
 
-from itertools import accumulate
-
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.reading.faults import MAX_MALFORMED_SHARE
@@ -31,9 +29,7 @@ def clean(job: Job, log: Log) -> None:
     repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
     job.keep("distinct" if repeats_are_copies else "usable", "exact duplicate")
     if job.settings.protocol == "time" and not repeats_are_copies and len(loaded.files) > 1:
-        file = " ".join(
-            f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(accumulate(loaded.kept))
-        )
+        file = " ".join(f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(loaded.ends))
         date = "clicks.time" if log.has_times else "0"
         job.keep("overlapping", "exact duplicate", file=f"CASE {file} END", date=date)
     if log.by_user:

@@ -54,8 +54,8 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.frame(sql).rows()
+    @abstractmethod
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     def value(self, sql: str) -> Any:
         return self.fetch(sql)[0][0]

@@ -3,7 +3,6 @@
 import json
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 import duckdb
 
@@ -28,8 +27,10 @@ class Loaded:
     files: list[InputFile] = field(default_factory=list)
     found: set[str] = field(default_factory=set)
     """The wanted columns that at least one file has."""
-    kept: list[int] = field(default_factory=list)
-    """Rows in the table, by file."""
+    ends: list[int] = field(default_factory=list)
+    """For each file, a number past its last `row_num`, and up to the next file's first."""
+    kept: int = 0
+    """Rows in the table."""
     unwanted: int = 0
     """Rows that the filter left out."""
     headers: int = 0
@@ -40,10 +41,10 @@ class Loaded:
 
     @property
     def rows_read(self) -> int:
-        return sum(self.kept) + self.unwanted + self.headers + self.malformed
+        return self.kept + self.unwanted + self.headers + self.malformed
 
     def file_of(self, row_num: int) -> InputFile:
-        return self.files[bisect_right(list(accumulate(self.kept)), row_num)]
+        return self.files[bisect_right(self.ends, row_num)]
 
     def add_malformed(self, rows: int, fault: str) -> None:
         self.malformed += rows
@@ -77,10 +78,14 @@ def count_rejects(connection: duckdb.DuckDBPyConnection, file: InputFile, loaded
             opened.seek(max(0, position - 1))
             text = next(filter(bytes.strip, opened), b"")
             if text.count(b'"') % 2 and opened.read(100).strip():
-                raise InputError(
-                    f"{file.name}, line {line}, opens a quote that does not close as it should, "
-                    "and would swallow the rows after it. Mend or delete that line."
-                )
+                raise open_quote(f"{file.name}, line {line}")
+
+
+def open_quote(place: str) -> InputError:
+    return InputError(
+        f"{place}, opens a quote that does not close as it should, and would swallow the rows "
+        "after it. Mend or delete that line."
+    )
 
 
 def mended(layout: Layout, loaded: Loaded) -> Layout:

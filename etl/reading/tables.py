@@ -82,7 +82,8 @@ def insert(
             ELSE true
         END
     """)
-    loaded.kept.append(inserted.fetchall()[0][0])
+    loaded.kept += inserted.fetchall()[0][0]
+    loaded.ends.append(loaded.kept)
     counts = connection.execute("SELECT nextval('headers') - 1, nextval('unwanted') - 1")
     [(headers, unwanted)] = counts.fetchall()
     loaded.headers += headers

@@ -29,12 +29,12 @@ NEXT_FIELD = re.compile(
 
 def read_metadata(job: Job, files: list[InputFile]) -> pl.DataFrame:
     rows = []
-    loaded = Loaded(kept=[0])
+    loaded = Loaded()
     for file in files:
         for number, line in lines_of(file, job.settings.encoding):
             try:
                 rows += product_rows(parse_line(line), job.settings.protocol == "cohhn")
-                loaded.kept[0] += 1
+                loaded.kept += 1
             except ValueError:
                 loaded.add_malformed(1, f"{file.name}, line {number}")
     loaded.check()

@@ -19,13 +19,20 @@ EVENTS = ITEM | {
 }
 PRODUCTS = ITEM | {"price": Column(("pricelog2",))}
 CATEGORIES = ITEM | {"category": Column(("categoryId",))}
+# A spreadsheet may have written `318.044` or `318044.0`, and a plain cast would round the first.
+MILLISECONDS = """TRY_CAST(CASE
+    WHEN regexp_matches(timeframe, '^[0-9]{1,12}$') THEN timeframe
+    WHEN regexp_matches(timeframe, '^([0-9]{1,12}|[0-9]{1,3}([^0-9][0-9]{3}){1,3})([.,]00?)?$')
+        THEN regexp_replace(timeframe, '[.,]00?$|[^0-9]', '', 'g')
+END AS BIGINT)"""
 
 
 def read(job: Job, files: list[InputFile]) -> Log:
     layouts = job.layouts(files, EVENTS | PRODUCTS | CATEGORIES)
     events = chosen_events(job, ["view", "purchase"])
-    logs = [layout for layout in having(layouts, EVENTS) if event_of(layout) in events]
-    if not logs and having(layouts, EVENTS):
+    timelines = having(layouts, ITEM | {"session_id": EVENTS["session_id"]})
+    logs = [layout for layout in timelines if event_of(layout) in events]
+    if timelines and not logs:
         raise InputError(
             f"no file holds events of the type {events[0]}. Views are in train-item-views.csv, and "
             "--events purchase takes train-purchases.csv."
@@ -35,7 +42,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     job.engine.table("first_days", f"SELECT session_id, min({date}) AS day FROM raw GROUP BY 1")
     define_log(
         job,
-        f"coalesce(day, {date}) + TRY_CAST(timeframe AS BIGINT) * 1000",
+        f"coalesce(day, {date}) + {MILLISECONDS} * 1000",
         "raw LEFT JOIN first_days USING (session_id)",
         stamp=date,
         session_id=known("session_id"),
