@@ -78,7 +78,7 @@ def test_the_column_of_ids_is_found_beside_the_names(tmp_path, names):
         ("user,item,label\n1,2,3\n", "", 'no column "tag".*--tag'),
         ("user,item,tag\n", "", "no rows"),
         ("user,item,tag\n1,2,\n", "", "no tag: 1"),
-        ("user,item,tag,time\n1,2,3,soon\n", "", 'unreadable time, first "soon"'),
+        ("user,item,tag,time\n1,2,3,soon\n", "", "unreadable time: 1, first 'soon'"),
         ("user,item,tag\n1,2,3\n", "id,name\n3,a\n3,b\n", "two names"),
         ("user,item,tag\n1,2,3\n", "id,name\n4,a\n", "names none of the tags"),
         ("user,item,tag\n1,2,3\n", "id,name,uses\n3,a,1\n", "has 3 columns"),
