@@ -29,7 +29,7 @@ class Catalog:
     categories: pl.DataFrame
     prices: pl.DataFrame
     offers: pl.DataFrame
-    """The item number, price and level for each item and price text among the events."""
+    """The event type, item number, price and level of each offer among the events."""
     attribute_names: list[str]
 
 
@@ -100,7 +100,7 @@ def median_first(items: pl.DataFrame, prices: pl.DataFrame) -> pl.DataFrame:
 
 def offers(sightings: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
     """In a log with no prices of its own, an event has its item's."""
-    rows = sightings.select("item_id", "price_text", "item_num", "price").unique()
+    rows = sightings.select("offer", "event", "item_num", "price").unique()
     if rows["price"].count():
         return rows
     return rows.with_columns(items["price"].gather(rows["item_num"]))

@@ -17,7 +17,9 @@ def clean(job: Job, log: Log) -> None:
     job.drop("repeated header", loaded.headers)
     job.drop("other event type", loaded.unwanted)
     job.note_malformed(loaded)
-    job.engine.view("checked", step("faults", has_times=log.has_times))
+    attributes = "".join(f", attribute_{n}" for n in range(len(log.attributes)))
+    job.engine.view("checked", step("faults", has_times=log.has_times, attributes=attributes))
+    job.engine.table("offers", step("offers", attributes=attributes))
     faults = job.engine.fetch(
         "SELECT fault, count(*), min(row_num) FROM checked WHERE fault IS NOT NULL "
         "GROUP BY fault ORDER BY fault"
@@ -38,15 +40,16 @@ def clean(job: Job, log: Log) -> None:
 
 def has_full_times(job: Job) -> bool:
     """Whether any time is not midnight. With dates only, equal rows are real repeats."""
-    midnight = in_zone(f"(time + {DAY // 2}) // {DAY} * {DAY}", job.settings.time_zone)
-    late = f"time <> {midnight} AND time % {DAY} <> 0"
+    day, zone = f"time - time % {DAY}", job.settings.time_zone
+    midnights = f"{day}, {in_zone(day, zone)}, {in_zone(f'{day} + {DAY}', zone)}"
+    late = f"time NOT IN ({midnights}) AND NOT regexp_matches(time_text, '[ T]00:00:00[^.]')"
     return bool(job.engine.fetch(f"SELECT 1 FROM log WHERE {late} LIMIT 1"))
 
 
 def report_bad_times(job: Job, log: Log, rows: int, first: int) -> None:
     text = job.engine.value(f"SELECT time_text FROM log WHERE row_num = {first}")
     place = log.loaded.file_of(first).place_of(text)
-    message = f'{rows:,} rows have an unreadable time, first "{text[:80]}" at {place}.'
+    message = f"Rows with an unreadable time: {rows:,}, first {text[:80]!r} at {place}."
     if rows + log.loaded.malformed > MAX_MALFORMED_SHARE * log.loaded.rows_read:
         raise InputError(f"{message} That is over 1%. Check --time, or give --time-format.")
     job.note(message)

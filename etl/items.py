@@ -4,7 +4,7 @@ import polars as pl
 
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import ROUNDED, attribute_columns, refuse_rounded
+from mgmi.etl.ordering import ROUNDED, refuse_rounded
 from mgmi.etl.sources.log import Log, prices_of
 from mgmi.features.manifest import SPLITS
 
@@ -16,8 +16,8 @@ KNOWN_PRICE = pl.col("price").is_finite() & (pl.col("price") > 0)
 
 
 def read_sightings(job: Job, log: Log) -> pl.DataFrame:
-    """The events grouped by item, split, price, category and attributes, in order of first sight."""
-    rows = job.engine.frame(step("sightings", attributes=attribute_columns(log)))
+    """The events grouped by offer and split, in order of first sight."""
+    rows = job.engine.frame(step("sightings"))
     rows = rows.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
     for column in ("item_id", "category"):
         refuse_rounded(column, rows[column].filter(rows[column].str.contains(ROUNDED)).min())
@@ -60,7 +60,7 @@ def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.Dat
     """The catalogue's facts, without those dated after their item's first split."""
     listed = of_items(catalog, items)
     if listed["time"].count():
-        ends = dict(job.engine.fetch("SELECT split_num, max(time) FROM detailed GROUP BY 1"))
+        ends = dict(job.engine.fetch("SELECT split_num, max(time) FROM positions GROUP BY 1"))
         late = pl.col("time") > pl.col("known_from").replace_strict(ends)
         listed = listed.filter(~late.fill_null(False))
     return listed.select("item_num", "name", "value")

@@ -10,24 +10,26 @@ SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""
 ENOUGH_TIES = 30
 ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]{2}$"
+NO_TIME = "CAST(NULL AS BIGINT)"
+BARE_SESSIONS = "sessions.parquet"
 
 
 def order(job: Job, log: Log) -> None:
-    """Make the tables `sessions` and `detailed` from `clicks`."""
+    """Make the tables `sessions` and `positions`, and the sessions' file without its lists."""
     engine = job.engine
     engine.table("sessions", step("sessions"), number="session_num")
-    job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
-    engine.drop("clicks", "spans")
-    rounded = f"session_id LIKE '%+%' AND regexp_matches(session_id, '{ROUNDED}')"
-    refuse_rounded(
-        "session_id", engine.value(f"SELECT min(session_id) FROM sessions WHERE {rounded}")
-    )
     if not engine.value("SELECT count(*) FROM sessions WHERE split_num = 0"):
         raise job.nothing_left("no session is left for training")
+    rounded = f"session_id LIKE '%+%' AND regexp_matches(session_id, '{ROUNDED}')"
+    example = engine.value(f"SELECT min(session_id) FROM sessions WHERE {rounded}")
+    refuse_rounded("session_id", example)
+    started = "started" if log.has_times else NO_TIME
+    engine.export(step("sessions_table", started=started), job.scratch / BARE_SESSIONS)
+    engine.drop("raw_rows", "spans")
+    job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
+    engine.drop("clicks")
     if job.settings.protocol == "time" and log.has_times and ties_need_shuffling(job):
         engine.table("positions", step("shuffled_positions"))
-    engine.table("detailed", step("detailed", attributes=attribute_columns(log)))
-    engine.drop("positions", "raw_rows")
 
 
 def ties_need_shuffling(job: Job) -> bool:
@@ -52,7 +54,3 @@ def refuse_rounded(column: str, example: object) -> None:
             f'the {column} "{example}" is a rounded number, in which different ids fall together. '
             "A spreadsheet, or a column of floats, does that. Export the ids again, as text."
         )
-
-
-def attribute_columns(log: Log) -> str:
-    return "".join(f", attribute_{n}" for n in range(len(log.attributes)))

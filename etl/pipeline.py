@@ -11,7 +11,7 @@ from mgmi.etl.catalog import Catalog, make_catalog
 from mgmi.etl.cleaning import clean
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import order
+from mgmi.etl.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.etl.protocols import PROTOCOLS
 from mgmi.etl.sources.log import Log, among
 from mgmi.features.errors import InputError
@@ -28,17 +28,16 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     """Fill the folder. Return its counts and the names of its attributes."""
     engine, settings = job.engine, job.settings
     catalog = make_catalog(job, log)
-    engine.put("offers", catalog.offers)
-    time = "detailed.time" if log.has_times else "CAST(NULL AS BIGINT)"
+    engine.put("levelled_offers", catalog.offers)
+    time = "time" if log.has_times else NO_TIME
     last_only = settings.protocol == "cohhn"
     target = "position = length - 1" if last_only else among("event", settings.target_events)
     engine.export(
         step("events_table", time=time, target=target or "true"), folder / "events.parquet"
     )
-    engine.export(step("sessions_table", time=time), job.scratch / "sessions.parquet")
     sizes = engine.fetch("SELECT split_num, count(*) FROM sessions GROUP BY split_num")
     engine.close()
-    write_arrays(folder, job.scratch / "sessions.parquet", catalog)
+    write_arrays(folder, job.scratch / BARE_SESSIONS, catalog)
     schema = pl.Schema({"reason": pl.String, "rows": pl.Int64})
     save(pl.DataFrame(list(job.dropped.items()), schema, orient="row"), folder / "dropped.parquet")
     for name in ["items", "attributes", "categories", "prices"]:

@@ -7,22 +7,30 @@ from mgmi.features.database import literal
 from mgmi.features.errors import InputError
 
 Fetch = Callable[[str], list[tuple[Any, ...]]]
-MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 1e-3}
+MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 DAY = 86_400 * 10**6
+SPREADSHEET_DAYS = (36_526, 55_000)
+"""The years 2000 to 2050."""
+
 NUMBER = "^[0-9]+([.,][0-9]+)?$"
 COMPACT = (
     "^((?:19|20)[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])Z?)?$"
 )
-YEAR_FIRST = "^([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})"
-YEAR_LAST = "^([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})(?:[ ,T]|$)"
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 MONTH = f"({MONTHS.replace(' ', '|')})[a-z]*[.]?"
-DAY_MONTH = (
-    f"(?i)^(?:[a-z]+,? )?([0-9]{{1,2}})[-. /]+{MONTH}[-, /]+([0-9]{{4}}|[0-9]{{2}})(?:[ ,]|$)"
+SHORT, YEAR, WEEKDAY = "([0-9]{1,2})", "([0-9]{4}|[0-9]{2})(?:[ ,T]|$)", "(?:[a-z]+,? )?"
+YEAR_FIRST = f"^([0-9]{{4}})[-/.]{SHORT}[-/.]{SHORT}"
+YEAR_LAST = f"^{SHORT}[-/.] ?{SHORT}[-/.] ?{YEAR}"
+DAY_MONTH = f"(?i)^{WEEKDAY}{SHORT}[-. /]+{MONTH}[-, /]+{YEAR}"
+MONTH_DAY = f"(?i)^{WEEKDAY}{MONTH} +{SHORT}(?:st|nd|rd|th)?,? {YEAR}"
+SPACE = "[ \u00a0\u202f]?"
+CLOCK = (
+    f"(?i)[ T\u00a0]{SHORT}(:[0-9]{{2}})(:[0-9]{{2}}(?:[.,][0-9]+)?)?"
+    f"{SPACE}(am|pm)?{SPACE}(?:z|utc|gmt)? ?([-+][0-9:]+)?$"
 )
-MONTH_DAY = f"(?i)^(?:[a-z]+,? )?{MONTH} +([0-9]{{1,2}})(?:st|nd|rd|th)?,? ([0-9]{{4}})(?:[ ,]|$)"
-CLOCK = "(?i)[ T]([0-9]{1,2})(:[0-9]{2})(:[0-9]{2}(?:[.,][0-9]+)?)? ?(am|pm)? ?(z|utc|gmt)? ?([-+][0-9:]+)?$"
-OFFSET = "(?i):[0-9]{2}([.,][0-9]+)? ?(am|pm)? ?(z|utc|gmt|[-+][0-9:]+)+$"
+NAMES_ZONE = (
+    "(?i):[0-9]{2}([.,][0-9]+)?.?(am|pm)? ?(z|[a-z]{3,4}|[a-z]+/[a-z_/]+|(utc|gmt)? ?[-+][0-9:]+)$"
+)
 
 
 def time_sql(
@@ -33,54 +41,60 @@ def time_sql(
     `time_format` is a strptime pattern, "dmy", "mdy", "excel", or a unit since 1970: "s", "ms",
     "us" or "ns". Without it the data decides. `zone` is that of times which name none.
     """
-    if time_format in MICROSECONDS:
+    if time_format in (*MICROSECONDS, "ns"):
         return epoch(column, time_format)
     if time_format == "excel":
-        days = f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE) - 25569"
-        return in_zone(f"TRY_CAST(round(({days}) * 86400000) AS BIGINT) * 1000", zone)
+        milliseconds = f"round(({number(column)} - 25569) * 86400000)"
+        return in_zone(f"TRY_CAST({milliseconds} * 1000 AS BIGINT)", zone)
     if time_format and "%" in time_format:
         parsed = f"epoch_us(try_strptime({column}, {literal(time_format)}))"
         return parsed if "%z" in time_format.lower() else in_zone(parsed, zone)
-    # The cast to TIMESTAMP is the faster, but would discard an offset.
-    in_utc = f"strlen({column}) = 19 AND {column} LIKE '%:__:__' OR ends_with({column}, ' UTC') OR ends_with({column}, 'Z')"
-    quick = f"CASE WHEN {in_utc} THEN epoch_us(TRY_CAST({column} AS TIMESTAMP)) ELSE {instant(column)} END"
-    iso = f"CASE WHEN instr({column}, '-') = 5 THEN {quick} END"
-    forms = [iso, *other_forms(fetch, f"{table} WHERE ({iso}) IS NULL", column, time_format)]
-    time = f"coalesce({', '.join(forms)})"
-    if zone != "UTC":
-        absolute = f"{matches(column, OFFSET)} OR {matches(column, NUMBER)} AND NOT {matches(column, COMPACT)}"
-        time = f"CASE WHEN {absolute} THEN {time} ELSE {in_zone(time, zone)} END"
-    return time
+    rest = f"{table} WHERE ({iso(column)}) IS NULL"
+    time = f"coalesce({', '.join([iso(column), *other_forms(fetch, rest, column, time_format)])})"
+    if zone == "UTC":
+        return time
+    since_1970 = f"{matches(column, NUMBER)} AND NOT {matches(column, COMPACT)}"
+    absolute = f"{matches(column, NAMES_ZONE)} OR {since_1970}"
+    return f"CASE WHEN {absolute} THEN {time} ELSE {in_zone(time, zone)} END"
+
+
+def iso(column: str) -> str:
+    """The cast to TIMESTAMP is the faster, but would discard an offset."""
+    no_offset = (
+        f"ends_with({column}, ' UTC') OR ends_with({column}, 'Z') OR strlen({column}) = 10 "
+        f"OR strlen({column}) = 19 AND {column} LIKE '%:__:__'"
+    )
+    return f"""CASE WHEN instr({column}, '-') = 5 AND strlen({column}) >= 8 THEN
+        CASE WHEN {no_offset} THEN epoch_us(TRY_CAST({column} AS TIMESTAMP))
+        ELSE {instant(column)} END
+    END"""
 
 
 def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list[str]:
     """SQL for those forms, besides ISO 8601, that occur in the rows."""
-
-    def of(pattern: str, value: str = column) -> str:
-        return f"max(CASE WHEN {matches(column, pattern)} THEN {value} END)"
-
-    first, second = (f"TRY_CAST({part(column, YEAR_LAST, n)} AS INT)" for n in (1, 2))
-    size = f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE)"
-    plain_size = f"CASE WHEN NOT {matches(column, COMPACT)} THEN {size} END"
-    [(count, numbers, largest)] = fetch(
-        f"SELECT count({column}), count({size}), max({size}) FROM {rows}"
-    )
+    size = number(column)
+    counts = f"SELECT count({column}), count({size}), max({size}) FROM {rows}"
+    [(count, numbers, largest)] = fetch(counts)
     if not count:
         return []
     if numbers == count and largest > 10**8 and not 1.9e13 < largest < 2.1e13:
         return [epoch(column)]
+
+    def most(pattern: str, value: str) -> str:
+        return f"max(CASE WHEN {matches(column, pattern)} THEN {value} END)"
+
+    first, second = (f"TRY_CAST({part(column, YEAR_LAST, n)} AS INT)" for n in (1, 2))
+    not_compact = f"CASE WHEN NOT {matches(column, COMPACT)} THEN {size} END"
     [(largest, example, most_first, most_second)] = fetch(
-        f"SELECT {of(NUMBER, plain_size)}, {of(YEAR_LAST)}, {of(YEAR_LAST, first)}, "
-        f"{of(YEAR_LAST, second)} FROM {rows}"
+        f"SELECT {most(NUMBER, not_compact)}, {most(YEAR_LAST, column)}, "
+        f"{most(YEAR_LAST, first)}, {most(YEAR_LAST, second)} FROM {rows}"
     )
-    if largest and 36_526 < largest < 55_000:
+    if largest and SPREADSHEET_DAYS[0] < largest < SPREADSHEET_DAYS[1]:
         raise InputError(
             f"a time such as {largest:g} may count a spreadsheet's days, or seconds. "
             "Say which with --time-format excel or --time-format s."
         )
     forms = [compact(column) if largest is None else epoch(column)]
-    forms += [dated(column, YEAR_FIRST, 1, 2, 3), dated(column, DAY_MONTH, 3, 2, 1)]
-    forms += [dated(column, MONTH_DAY, 3, 1, 2)]
     if example:
         if order is None and (most_first > 12) == (most_second > 12):
             raise InputError(
@@ -89,18 +103,18 @@ def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list
             )
         day_first = order == "dmy" if order else most_first > 12
         forms.append(dated(column, YEAR_LAST, 3, *((2, 1) if day_first else (1, 2))))
-    return forms
+    forms += [dated(column, YEAR_FIRST, 1, 2, 3), dated(column, DAY_MONTH, 3, 2, 1)]
+    return [*forms, dated(column, MONTH_DAY, 3, 1, 2)]
 
 
 def epoch(column: str, unit: str | None = None) -> str:
     """With no unit, the size tells: any time from 1974 to 5000 has just one reading."""
-    size = f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE)"
-    whole = f"TRY_CAST({column} AS BIGINT)"
+    size = number(column)
     scaled = {
         name: f"TRY_CAST(round({size} * {factor}) AS BIGINT)"
         for name, factor in MICROSECONDS.items()
     }
-    scaled["ns"] = f"{whole} // 1000"
+    scaled["ns"] = f"TRY_CAST({column} AS BIGINT) // 1000"
     by_size = (
         f"CASE WHEN {size} < 1e11 THEN {scaled['s']} WHEN {size} < 1e14 THEN {scaled['ms']} "
         f"WHEN {size} < 1e17 THEN {scaled['us']} ELSE {scaled['ns']} END"
@@ -116,21 +130,24 @@ def compact(column: str) -> str:
 
 
 def dated(column: str, pattern: str, *groups: int) -> str:
-    """Rewrite as ISO 8601 a date whose year, month and day are the given groups of the pattern."""
+    """Rewrite as ISO 8601 a date whose year, month and day are these groups of the pattern."""
     year, month, day = (part(column, pattern, n) for n in groups)
     if MONTH in pattern:
         month = f"CAST((instr('{MONTHS}', lower({month})) + 3) // 4 AS VARCHAR)"
-    year = (
-        f"CASE WHEN length({year}) = 4 THEN '' WHEN {year} < '70' THEN '20' ELSE '19' END || {year}"
-    )
-    date = f"{year} || '-' || {month} || '-' || {day}"
-    hour, minute, second, half, _, offset = (part(column, CLOCK, n) for n in range(1, 7))
-    hour = f"TRY_CAST({hour} AS INT)"
-    hour = f"CASE lower({half}) WHEN 'am' THEN {hour} % 12 WHEN 'pm' THEN {hour} % 12 + 12 ELSE {hour} END"
-    second = f"CASE WHEN {second} = '' THEN ':00' ELSE replace({second}, ',', '.') END"
-    clock = f"' ' || CAST({hour} AS VARCHAR) || {minute} || {second} || {offset}"
-    text = f"{date} || CASE WHEN {matches(column, pattern + '$')} THEN '' ELSE {clock} END"
+    century = f"CASE WHEN length({year}) = 4 THEN '' WHEN {year} < '70' THEN '20' ELSE '19' END"
+    rest = f"CASE WHEN {matches(column, pattern + '$')} THEN '' ELSE {time_of_day(column)} END"
+    text = f"{century} || {year} || '-' || {month} || '-' || {day} || {rest}"
     return f"CASE WHEN {matches(column, pattern)} THEN {instant(text)} END"
+
+
+def time_of_day(column: str) -> str:
+    hour, minute, second, half, offset = (part(column, CLOCK, n) for n in range(1, 6))
+    hour = f"TRY_CAST({hour} AS INT)"
+    hour = f"""CASE lower({half})
+        WHEN 'am' THEN {hour} % 12 WHEN 'pm' THEN {hour} % 12 + 12 ELSE {hour}
+    END"""
+    second = f"CASE WHEN {second} = '' THEN ':00' ELSE replace({second}, ',', '.') END"
+    return f"' ' || CAST({hour} AS VARCHAR) || {minute} || {second} || {offset}"
 
 
 def instant(text: str) -> str:
@@ -141,6 +158,10 @@ def in_zone(wall_clock: str, zone: str) -> str:
     if zone == "UTC":
         return wall_clock
     return f"epoch_us(make_timestamp({wall_clock}) AT TIME ZONE {literal(zone)})"
+
+
+def number(column: str) -> str:
+    return f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE)"
 
 
 def matches(column: str, pattern: str) -> str:

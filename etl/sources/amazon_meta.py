@@ -113,7 +113,7 @@ def price_of(value: object, plain_only: bool) -> str | None:
         return str(value)
     if not isinstance(value, str) or len(value) > 50:
         return None
-    ends = [read_price(end.strip(), ".") for end in re.split(r"(?<=\d)\s*-", value)]
+    ends = [read_price(end.strip(), ".") for end in re.split(r"(?<=\d)\s*[-\u2013\u2014]", value)]
     if None in ends or len(ends) > 2 or (plain_only and (len(ends) == 2 or "," in value)):
         return None
     return str(sum(filter(None, ends)) / len(ends))

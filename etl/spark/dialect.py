@@ -29,6 +29,8 @@ def mended(node: exp.Expr) -> exp.Expr:
     if name == "try_strptime":
         pattern = exp.Literal.string(java_pattern(arguments[1].name))
         return call("try_to_timestamp", arguments[0], pattern)
+    if name == "hash":  # Spark's own has 32 bits, and passes over nulls.
+        return call("xxhash64", call("to_json", exp.Array(expressions=arguments)))
     if name == "epoch_us":
         arguments = [exp.Cast(this=arguments[0], to=exp.DataType.build("timestamptz"))]
     return call(RENAMED.get(name, name), *arguments)

@@ -125,7 +125,8 @@ def start_spark(scratch: Path, memory: int, master: str | None) -> SparkSession:
     if master:
         conf.setMaster(master)
     if not master or master.startswith("local"):
-        conf.setAll([("spark.driver.host", "127.0.0.1"), ("spark.ui.enabled", "false")])
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # Listen on no other network.
+        conf.set("spark.ui.enabled", "false")
     with spark_errors():
         return SparkSession.Builder().config(conf=conf).getOrCreate()
 

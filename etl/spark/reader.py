@@ -50,7 +50,7 @@ def load(
             END AS fate
             FROM (
                 SELECT row_num, fault, {wanted_fields(layout, columns)},
-                    xxhash64(to_json([{every_field(layout)}])) AS row_hash, {is_header(layout)} AS is_header
+                    hash({every_field(layout)}) AS row_hash, {is_header(layout)} AS is_header
                 FROM _fields
             ) AS fields
         """

@@ -1,5 +1,6 @@
--- Why a row cannot be used, if it cannot.
-SELECT *,
+-- Why a row cannot be used, if it cannot. Its offer is all that it says about its item, as one
+-- number. Engines hash differently, so an offer is only ever compared for equality.
+SELECT *, hash(item_id, event, price, category $attributes) AS offer,
     CASE
         WHEN coalesce(session_id, item_id, time_text) IS NULL THEN 'empty row'
         WHEN item_id IS NULL THEN 'no item id'

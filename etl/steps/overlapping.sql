@@ -12,5 +12,5 @@ WITH placed AS (
     FROM runs
     QUALIFY length = 1 OR file = min(file) OVER (PARTITION BY session_id, date, length, code)
 )
-SELECT row_num, session_id, item_id, time
+SELECT row_num, session_id, item_id, time, offer
 FROM placed JOIN kept USING (session_id, date, file)

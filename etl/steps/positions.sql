@@ -1,5 +1,5 @@
 -- Click order. An event that shares its time with the one before also gets that one's item.
-SELECT row_num, session_num, item_id, time,
+SELECT session_num, sessions.split_num, length, item_id, time, offer,
     row_number() OVER in_session - 1 AS position,
     CASE WHEN lag(time) OVER in_session = time THEN lag(item_id) OVER in_session END AS tied_with
 FROM clicks JOIN sessions USING (session_id)

@@ -1,6 +1,6 @@
-SELECT session_id, CAST(session_num AS INT) AS session_num, user_id,
-    CASE sessions.split_num WHEN 0 THEN 'train' WHEN 1 THEN 'valid' ELSE 'test' END AS split,
-    make_timestamp($time) AS started_at, CAST(sessions.length AS INT) AS length
-FROM sessions JOIN detailed USING (session_num)
-WHERE position = 0
+-- A session's user is that of its first row.
+SELECT sessions.session_id, CAST(session_num AS INT) AS session_num, user_id,
+    CASE split_num WHEN 0 THEN 'train' WHEN 1 THEN 'valid' ELSE 'test' END AS split,
+    make_timestamp($started) AS started_at, CAST(length AS INT) AS length
+FROM sessions JOIN log ON row_num = first_row
 ORDER BY 2

@@ -1,5 +1,5 @@
 -- Click order, with a seeded hash deciding among events at the same time.
-SELECT row_num, session_num, item_id, time,
+SELECT session_num, sessions.split_num, sessions.length, time, offer,
     row_number() OVER (
         PARTITION BY session_num
         ORDER BY time, md5('mgmi:' || session_id || ':' || CAST(position AS VARCHAR)), position

@@ -1,4 +1,4 @@
--- The steps that follow carry only these columns. The rest are joined back by row_num.
-SELECT row_num, session_id, item_id, time
+-- The steps that follow carry only these columns. The offer stands for the rest.
+SELECT row_num, session_id, item_id, time, offer
 FROM checked
 WHERE fault IS NULL

@@ -147,7 +147,7 @@ REFUSED = {
     'two columns "item_id"': "session_id,item_id,item_id\n1,2,3\n",
     "no events are left.*session of one event: 1": HEADER + "s,a,2024-03-04,1\n",
     "1 of 3 rows are malformed.*line 4": HEADER + ROWS + "s,c",
-    'unreadable time, first "soon".*line 4': HEADER + ROWS + "s,c,soon,1\n",
+    "unreadable time: 1, first 'soon'.*line 4": HEADER + ROWS + "s,c,soon,1\n",
     "line 2, opens a quote": HEADER + 's,"a,2024-03-04,1\n' + SOME,
     "line 4 is over the limit": HEADER + ROWS + "x" * 2**22,
     "day first or month first": HEADER + "s,a,03/04/2024,1\ns,b,03/04/2024,1\n",

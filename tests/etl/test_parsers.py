@@ -33,7 +33,7 @@ def test_one_moment_in_many_forms():
         *["2024-03-14 15:06:07 UTC", "2024-03-14T15:06:07.000Z", "2024-03-14T17:06:07+02:00"],
         *["2024-03-14 17:06:07 +0200", "2024/3/14 15:06:07", "2024-03-14 3:06:07 PM"],
         *["14.03.2024 15:06:07", "14/03/24 15:06:07", "14-Mar-2024 15:06:07"],
-        *["March 14, 2024 3:06:07 pm", "Thu, 14 Mar 2024 15:06:07 GMT"],
+        *["March 14, 2024 3:06:07\u202fpm", "Thu, 14 Mar 2024 15:06:07 GMT"],
         *[f"{epoch}", f"{epoch}.0", f"{epoch}000", f"{epoch}000000", f"{epoch}000000000"],
     ]
     assert dict(zip(forms, read_times(forms), strict=True)) == dict.fromkeys(forms, MOMENT)
