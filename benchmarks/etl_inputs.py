@@ -18,7 +18,8 @@ CREATE MACRO asin(n) AS printf('B%09d', n);
 def visits(rows: int, length: float) -> str:
     """Rows numbered `n`, in runs of a mean `length` that are numbered `visit`."""
     starts = f"CAST(chance(range, 'start') < 1 / {length} AS INT)"
-    return f"(SELECT range AS n, sum({starts}) OVER (ROWS UNBOUNDED PRECEDING)::BIGINT AS visit FROM range({rows}))"
+    visit = f"CAST(sum({starts}) OVER (ROWS UNBOUNDED PRECEDING) AS BIGINT)"
+    return f"(SELECT range AS n, {visit} AS visit FROM range({rows}))"
 
 
 FILES = {
@@ -54,16 +55,18 @@ FILES = {
     },
     "amazon": {
         "Grocery.json.gz": f"""(
-            SELECT 5.0 AS overall, true AS verified, printf('A%013d', visit % 2700000) AS reviewerID,
+            SELECT 5.0 AS overall, true AS verified,
+                printf('A%013d', visit % 2700000) AS reviewerID,
                 asin(popular(n, 283000)) AS asin, 'A. Reader' AS reviewerName, reviewText,
-                'Five Stars' AS summary, 1200000000 // 86400 * 86400 + (hash(visit) % 3900) * 86400 AS unixReviewTime
+                'Five Stars' AS summary, (13888 + hash(visit) % 3900) * 86400 AS unixReviewTime
             FROM {visits(5_074_160, 1.4)}
             JOIN (SELECT range AS text, words(range, 35) AS reviewText FROM range(50000))
                 ON text = n % 50000
         ) TO '{{}}' (FORMAT json, COMPRESSION gzip)""",
         "meta_Grocery.json.gz": """(
-            SELECT ['Grocery', 'Aisle ' || range % 900] AS category, [words(range, 150)] AS description,
-                words(-range, 9) AS title, list_transform(range(20), lambda i: asin(range + i)) AS also_buy,
+            SELECT ['Grocery', 'Aisle ' || range % 900] AS category,
+                [words(range, 150)] AS description, words(-range, 9) AS title,
+                list_transform(range(20), lambda i: asin(range + i)) AS also_buy,
                 'Brand ' || range % 40000 AS brand,
                 if(range % 2 = 0, printf('$%.2f', 2 + 60 * chance(range, 'price')), '') AS price,
                 asin(range) AS asin

@@ -65,7 +65,7 @@ def etl(
         raise InputError(
             "give SOURCE RAW OUT, or --config MANIFEST RAW OUT. See `mgmi etl --help`."
         )
-    given = {
+    given: dict[str, Any] = {
         name: ",".join(value) if isinstance(value, list | tuple) else value
         for name, value in context.params.items()
         if name not in ("places", "as_json") and value not in (None, (), [])

@@ -58,7 +58,7 @@ def build(
     apply unless given here. `overwrite` replaces a store and keeps its runs. `memory`, such as
     "2GB", is what the engine may use before it spills to disk.
     """
-    source, chosen = choose(source, config, settings)
+    source, chosen = choose(source, raw, config, settings)
     limit = memory_limit(memory)
     out = Path(out)
     check_destination(out, overwrite)
@@ -98,14 +98,15 @@ def build(
 
 
 def choose(
-    source: str | None, config: str | PathLike[str] | None, given: dict[str, object]
+    source: str | None, raw: object, config: str | PathLike[str] | None, given: dict[str, object]
 ) -> tuple[str, Settings]:
     if isinstance(catalog := given.get("catalog"), str | PathLike):
         given = given | {"catalog": str(Path(catalog).resolve())}
     if config is not None:
         path = Path(config) / MANIFEST if Path(config).is_dir() else Path(config)
         earlier = Manifest.parse(path.read_bytes(), path)
-        source, given = source or earlier.source, {**earlier.settings, **given}
+        source = source or earlier.source
+        given = {**earlier.settings, **newer_catalog(earlier, raw), **given}
     if source not in SOURCES:
         raise InputError(f'there is no source "{source}". Choose from: {", ".join(SOURCES)}.')
     settings = Settings.of(**given)
@@ -116,6 +117,14 @@ def choose(
         9 if (source, settings.protocol) == ("cosmetics", "cohhn") else SOURCES[source].price_levels
     )
     return source, settings.model_copy(update={"price_levels": settings.price_levels or usual})
+
+
+def newer_catalog(earlier: Manifest, raw: object) -> dict[str, str]:
+    """A file among the new ones that has the earlier catalogue's name takes its place."""
+    if not (catalog := earlier.settings.get("catalog")) or not isinstance(raw, str | PathLike):
+        return {}
+    newer = Path(raw) / Path(str(catalog)).name
+    return {"catalog": str(newer.resolve())} if newer.exists() else {}
 
 
 def check_destination(out: Path, overwrite: bool) -> None:

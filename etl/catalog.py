@@ -72,7 +72,7 @@ def note_unlisted(job: Job, items: pl.DataFrame, catalog: pl.DataFrame) -> None:
     unlisted = items.join(catalog, on="item_id", how="anti", maintain_order="left")["item_id"]
     if len(catalog) and len(unlisted):
         job.note(
-            f'Items of the log that the catalogue lacks: {len(unlisted):,}, such as "{unlisted[0]}". '
+            f'Clicked items not in the catalogue: {len(unlisted):,}, such as "{unlisted[0]}". '
             f'Its first is "{catalog["item_id"][0]}".'
         )
 

@@ -15,6 +15,9 @@ from mgmi.etl.reading.layout import Layout
 from mgmi.etl.reading.tables import load
 from mgmi.features.database import connect, literal
 
+BYTES_PER_THREAD = 250 * 10**6
+"""With less, a thread's own buffers, which cannot spill, may not fit."""
+
 
 def step(name: str, **values: object) -> str:
     """The SQL of `steps/<name>.sql`, with its `$names` filled in."""
@@ -66,6 +69,8 @@ class DuckEngine(Engine):
 
     def __init__(self, scratch: Path, memory: int) -> None:
         self.connection = connect(temp_directory=str(scratch / "spill"), memory_limit=f"{memory}B")
+        threads = min(self.value("SELECT current_setting('threads')"), memory // BYTES_PER_THREAD)
+        self.connection.execute(f"SET threads = {max(1, threads)}")
         self.connection.execute("SET initial_column_segment_size = 262144")  # Spares regrowing.
 
     def load(

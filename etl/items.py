@@ -34,7 +34,7 @@ def read_sightings(job: Job, log: Log) -> pl.DataFrame:
 
 
 def number_items(sightings: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
-    """Clicked in train, then only listed in the catalogue, then first seen in valid, then in test."""
+    """Clicked in train, then only in the catalogue, then first seen in valid, then in test."""
     counts = {
         f"{split}_events": pl.col("events").filter(pl.col("split_num") == number).sum()
         for number, split in enumerate(SPLITS)

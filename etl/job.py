@@ -27,6 +27,8 @@ class Job:
     """The rows that are still in."""
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    typed: bool = True
+    """Whether the files so far are all Parquet or JSON."""
 
     @property
     def price_levels(self) -> int:
@@ -40,7 +42,9 @@ class Job:
         header: list[str] | None = None,
     ) -> list[Layout]:
         encoding = self.settings.encoding
-        return [find_layout(file, columns, self.scratch, encoding, header) for file in files]
+        layouts = [find_layout(file, columns, self.scratch, encoding, header) for file in files]
+        self.typed &= all(layout.kind != "delimited" for layout in layouts)
+        return layouts
 
     def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:
         """Files of a catalogue's size, as text."""
@@ -53,7 +57,7 @@ class Job:
             self.note(f"Malformed rows left out: {loaded.malformed:,}, first at {loaded.faults[0]}")
 
     def keep(self, name: str, reason: str, **values: object) -> None:
-        """Replace the table `clicks` by a step's rows, and give the reason for those it leaves out."""
+        """Replace the table `clicks` by a step's rows. `reason` is for those it leaves out."""
         self.drop(reason, self.rows - self.engine.table("clicks", step(name, **values)))
 
     def drop(self, reason: str, rows: int) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.csr import offsets_of, ranges
 from mgmi.features.errors import InputError
+from mgmi.features.publish import new_file
 
 FILE_NAME = "2019-Oct.csv"
 START = int(datetime(2019, 10, 1, tzinfo=UTC).timestamp())
@@ -43,20 +44,14 @@ def sample(folder: str | PathLike[str], events: int = 80_000, seed: int = 0) -> 
     path = Path(folder) / FILE_NAME
     if path.exists():
         raise InputError(f"{path} exists already. Delete it, or name another folder.")
-    path.parent.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     shop = make_shop(round(1_000 * (events / 80_000) ** 0.797), rng)
     pieces = -(-events // PIECE)
-    draft = path.with_name(f".{FILE_NAME}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            for piece in range(pieces):
-                rows = events * (piece + 1) // pieces - events * piece // pieces
-                period = (START + MONTH * piece // pieces, START + MONTH * (piece + 1) // pieces)
-                make_rows(shop, rows, period, rng).write_csv(file, include_header=piece == 0)
-        draft.rename(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with new_file(path) as draft, draft.open("wb") as file:
+        for piece in range(pieces):
+            rows = events * (piece + 1) // pieces - events * piece // pieces
+            period = (START + MONTH * piece // pieces, START + MONTH * (piece + 1) // pieces)
+            make_rows(shop, rows, period, rng).write_csv(file, include_header=piece == 0)
     return path
 
 

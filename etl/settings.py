@@ -77,7 +77,7 @@ class Settings(BaseModel):
     """The columns to keep as attributes. By default brand, and all others of the catalogue."""
 
     time_format: str | None = Field(None, pattern="%|^(dmy|mdy|excel|s|ms|us|ns)$")
-    """A strptime pattern, "dmy", "mdy", "excel", or a unit since 1970. By default the data tells."""
+    """A strptime pattern, "dmy", "mdy", "excel", or a unit since 1970. Else the data tells."""
     time_zone: str = "UTC"
     """The zone of times that name none."""
     decimal: Literal[".", ","] | None = None

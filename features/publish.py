@@ -74,7 +74,7 @@ def move_pending(path: Path, marker: str) -> None:
 
 @contextmanager
 def locked(folder: Path, name: Path | None = None) -> Iterator[None]:
-    """Be the only writer of a folder, or refuse. The lock ends with its process, however that ends."""
+    """Be the only writer of a folder, or refuse. The lock ends when its process does."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

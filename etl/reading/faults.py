@@ -63,7 +63,8 @@ def count_rejects(connection: duckdb.DuckDBPyConnection, file: InputFile, loaded
     connection.execute(f"CREATE OR REPLACE TEMP TABLE rejects AS {REJECTS}")
     connection.execute("DELETE FROM reject_errors")
     kinds = connection.execute(
-        "SELECT min(line), kind, arg_min(csv_line, line), count(*) FROM rejects GROUP BY 2 ORDER BY 1"
+        "SELECT min(line), kind, arg_min(csv_line, line), count(*) FROM rejects "
+        "GROUP BY kind ORDER BY 1"
     )
     for line, kind, text, rows in kinds.fetchall():
         place = f"{file.name}, line {line}"

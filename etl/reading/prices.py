@@ -1,6 +1,5 @@
 """Prices as people write them: `12,50`, `$1,299.00`, `1 299 kr`."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -33,8 +32,13 @@ def read_price(text: str, decimal: str) -> float | None:
     return -value if amount["minus"] or amount["late_minus"] else value
 
 
-def read_prices(texts: Iterable[str], decimal: str | None = None) -> dict[str, float | None]:
-    """The number in each text of a column. Its other values settle whether `1,299` is over 1,000."""
+def read_prices(
+    texts: Iterable[str], decimal: str | None = None, typed: bool = False
+) -> dict[str, float | None]:
+    """The number in each text of a column. The other texts settle what `1,299` means.
+
+    `typed` says that they come from Parquet or JSON, where `1.299` is a plain number.
+    """
     if decimal:
         return {text: read_price(text, decimal) for text in texts}
     readings = {text: (read_price(text, "."), read_price(text, ",")) for text in texts}
@@ -42,7 +46,7 @@ def read_prices(texts: Iterable[str], decimal: str | None = None) -> dict[str, f
     commas = any(point is None and comma is not None for point, comma in readings.values())
     for text, (point, comma) in readings.items():
         unclear = point is not None and comma is not None and point != comma
-        if unclear and points == commas:
+        if unclear and points == commas and not (typed and "." in text and not commas):
             raise InputError(
                 f'the price "{text}" may be {point:g} or {comma:g}, and the other rows do not '
                 'settle it. Name the decimal mark with --decimal "." or --decimal ",".'
@@ -51,7 +55,3 @@ def read_prices(texts: Iterable[str], decimal: str | None = None) -> dict[str, f
         text: comma if point is None or (commas and comma is not None) else point
         for text, (point, comma) in readings.items()
     }
-
-
-def is_known(price: float | None) -> bool:
-    return price is not None and 0 < price < math.inf

@@ -124,7 +124,8 @@ def scan(connection: duckdb.DuckDBPyConnection, layout: Layout) -> str:
         types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.header)))
         return (
             f"read_csv({source}, compression = 'none', auto_detect = false, header = false, "
-            f"skip = {layout.skip}, delim = {literal(layout.delimiter)}, quote = '\"', escape = '\"', "
+            f"skip = {layout.skip}, delim = {literal(layout.delimiter)}, "
+            "quote = '\"', escape = '\"', "
             f"columns = {{{types}}}, max_line_size = {2 * MAX_LINE_BYTES}, store_rejects = true)"
         )
     if layout.kind == "parquet":

@@ -22,6 +22,8 @@ def read(job: Job, files: list[InputFile]) -> Log:
     keep = among("event", settings.events)
     loaded = job.engine.load("raw", job.layouts(files, columns), columns, keep)
     has_times = "time_0" in loaded.found
+    if not has_times:
+        job.note("No column of times was found, so row order is time. Name one with --time.")
     by_user = "session_0" not in columns
     names = settings.attributes or ["brand"]
     found = {name: f"extra_{n}" for n, name in enumerate(names) if f"extra_{n}" in loaded.found}

@@ -93,7 +93,7 @@ def facts(table: pl.DataFrame) -> pl.DataFrame:
 
 def prices_of(job: Job, texts: pl.Series) -> pl.Series:
     """The number in each text."""
-    numbers = read_prices(texts.drop_nulls().unique().sort(), job.settings.decimal)
+    numbers = read_prices(texts.drop_nulls().unique().sort(), job.settings.decimal, job.typed)
     junk = [text for text, price in numbers.items() if price is None]
     if junk := [text for text in junk if f"'{text}'" not in MISSING]:
         job.note(

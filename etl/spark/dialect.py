@@ -14,6 +14,14 @@ JAVA_PATTERNS = {
 }  # fmt: skip
 
 
+# Of the hour that comes twice in autumn, DuckDB takes the second and Spark the first.
+IN_ZONE = """transform(array({clock}), clock -> if(
+    from_utc_timestamp(to_utc_timestamp(clock, {zone}) + INTERVAL 1 HOUR, {zone}) = clock,
+    to_utc_timestamp(clock, {zone}) + INTERVAL 1 HOUR,
+    to_utc_timestamp(clock, {zone})
+))[0]"""
+
+
 def translate(sql: str) -> str:
     tree = sqlglot.parse_one(sql, read="duckdb")
     for node in reversed(list(tree.find_all(exp.Anonymous, exp.AtTimeZone))):
@@ -24,7 +32,8 @@ def translate(sql: str) -> str:
 def mended(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.AtTimeZone):
         # Ours turn a wall clock into an instant. sqlglot assumes the reverse.
-        return call("to_utc_timestamp", node.this, node.args["zone"])
+        instant = IN_ZONE.format(clock=node.this.sql("spark"), zone=node.args["zone"].sql("spark"))
+        return exp.Var(this=instant)
     name, arguments = node.name.lower(), node.expressions
     if name == "try_strptime":
         pattern = exp.Literal.string(java_pattern(arguments[1].name))

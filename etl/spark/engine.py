@@ -1,4 +1,4 @@
-"""The engine itself. Every executor must see the raw files and the store's folder at their paths."""
+"""The engine. Every executor must see the raw files and the store's folder at their paths."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import SparkConf
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession

@@ -5,7 +5,7 @@ SELECT *, hash(item_id, event, price, category $attributes) AS offer,
         WHEN coalesce(session_id, item_id, time_text) IS NULL THEN 'empty row'
         WHEN item_id IS NULL THEN 'no item id'
         WHEN time_text IS NULL AND $has_times THEN 'no time'
-        WHEN time IS NULL THEN 'malformed row'
+        WHEN time IS NULL OR time > 253402300800000000 THEN 'malformed row' -- or past 9999
         WHEN session_id IS NULL THEN 'no session id'
     END AS fault
 FROM log

@@ -42,7 +42,7 @@ def test_flags_reach_the_build_and_the_paper_stands_beside_it(sample_log, tmp_pa
 
 
 def test_sql_formats(sample_store):
-    query = "SELECT '=A1' AS text, [1, 2] AS list, 'nan'::DOUBLE AS x, max(session_num) AS n FROM events"
+    query = "FROM events SELECT text: '=A1', list: [1, 2], x: 'nan'::DOUBLE, n: max(session_num)"
     last = len(sample_store.sessions) - 1
     assert json.loads(mgmi("sql", sample_store.path, query, "--format", "json")) == [
         {"text": "=A1", "list": [1, 2], "x": None, "n": last}

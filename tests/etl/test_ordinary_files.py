@@ -115,7 +115,7 @@ def test_malformed_rows_are_counted_with_their_line(built):
     lines = [json.dumps({"session_id": n // 2, "item_id": n % 9}) for n in range(200)]
     store = built({"log.jsonl": "\n".join(lines) + '\n{"session_id": 3, "it'})
     assert store.dropped.rows() == [("malformed row", 1)]
-    assert "line 201" in store.manifest.notes[0]
+    assert "line 201" in store.manifest.notes[-1]
 
 
 def test_a_json_key_may_first_appear_late(built):
@@ -135,7 +135,8 @@ def test_data_frames_with_typed_columns(tmp_path):
     frame = pl.DataFrame(
         {"session_id": [1, 1], "item_id": [7.0, 8.0], "time": times.dt.replace_time_zone("CET")}
     )
-    store = build("events", frame, tmp_path / "out")
+    store = build("events", frame.with_columns(price=1.125), tmp_path / "out")
+    assert store.items["price"].to_list() == [1.125, 1.125]
     assert sessions(store) == {"1": ["8", "7"]}
     assert store.sessions["started_at"][0] == datetime(2024, 3, 4, 11)
 

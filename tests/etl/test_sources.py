@@ -1,6 +1,5 @@
 """Each source's own rules, on the tiny logs in data/ and on logs written here."""
 
-import json
 from datetime import datetime
 from pathlib import Path
 
@@ -105,7 +104,8 @@ def test_event_types_are_filtered_and_targeted(built):
 def test_a_catalogue_describes_items_and_lists_unclicked_ones(built):
     files = {
         "log.csv": "session_id,item_id\n1,b\n1,a\n2,a\n2,new\n",
-        "items.csv": 'ID,Title,Price,Category,Brand,Tags\nz,Zed,3,c2,B2,\na,"A, big",2,c1,B1,"x, y"\n',
+        "items.csv": "ID,Title,Price,Category,Brand,Tags\n"
+        'z,Zed,3,c2,B2,\na,"A, big",2,c1,B1,"x, y"\n',
     }
     store = built(files, catalog="items.csv", split="50/0/50")
     assert store.items.select("item_id", "title", "price", "known_from").rows() == [
@@ -133,16 +133,14 @@ def test_a_given_split_is_kept(tmp_path):
 
 
 def test_a_manifest_repeats_a_build_on_new_files(built, tmp_path):
-    first = built("visit,sku\n1,a\n1,b\n", session="visit", item="sku", price_levels=4)
-    (tmp_path / "new.csv").write_text("sku,visit\nc,2\nd,2\n")
-    second = build(
-        None, tmp_path / "new.csv", tmp_path / "new", config=first.path / "manifest.json"
-    )
+    files = {"log.csv": "visit,sku\n1,a\n1,b\n", "items.csv": "sku,title\na,Old\n"}
+    first = built(files, session="visit", item="sku", price_levels=4, catalog="items.csv")
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw" / "log.csv").write_text("sku,visit\nc,2\nd,2\n")
+    (tmp_path / "raw" / "items.csv").write_text("sku,title\nc,New\n")
+    second = build(None, tmp_path / "raw", tmp_path / "new", config=first.path / "manifest.json")
     assert sessions(second) == {"2": ["c", "d"]}
-    assert (
-        json.loads((second.path / "manifest.json").read_text())["settings"]
-        == first.manifest.settings
-    )
+    assert second.items["title"].to_list() == ["New", None] and second.manifest.price_levels == 4
     assert second.manifest.fingerprint != first.manifest.fingerprint
 
 

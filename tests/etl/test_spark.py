@@ -13,6 +13,12 @@ from mgmi.features.store import TABLES
 
 pytestmark = [pytest.mark.spark, pytest.mark.skipif(not shutil.which("java"), reason="needs Java")]
 DATA = Path(__file__).parents[2] / "data"
+FOR_TINY_JOBS = """
+--driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'
+--conf 'spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'
+--conf spark.sql.codegen.wholeStage=false --conf spark.sql.adaptive.enabled=false
+--conf spark.locality.wait=0 --conf spark.sql.files.maxPartitionBytes=3m
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -20,8 +26,10 @@ def cluster(tmp_path_factory):
     pytest.importorskip("pyspark")
     from mgmi.etl.spark.engine import start_spark
 
-    with start_spark(tmp_path_factory.mktemp("spark"), 2**30, "local-cluster[2,1,2048]") as spark:
-        yield spark
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_SUBMIT_ARGS", f"{FOR_TINY_JOBS} pyspark-shell")
+        with start_spark(tmp_path_factory.mktemp("spark"), 2**30, "local-cluster[2,1,2048]"):
+            yield
 
 
 def same_on_both(source, raw, folder, **settings):
@@ -62,7 +70,7 @@ def test_parquet_with_a_given_split_and_prices_on_an_edge(tmp_path):
         split=pl.when(pl.col("n") < 100).then(pl.lit("train")).otherwise(pl.lit("test")),
     )
     store = same_on_both("events", log, tmp_path, time_zone="Asia/Tokyo")
-    assert store.categories["edges"][0][4] == pytest.approx(6) and 6 in store.items["price"]
+    assert store.categories["edges"][0][4] == pytest.approx(6) and 6.0 in store.items["price"]
 
 
 @pytest.mark.parametrize(("source", "protocol"), [("diginetica", "srgnn"), ("cosmetics", "cohhn")])
