@@ -83,7 +83,7 @@ class SparkEngine(Engine):
             self.spark.catalog.dropTempView(name)
 
     def frame(self, sql: str) -> pl.DataFrame:
-        return pl.concat(pl.DataFrame(pq.read_table(part)) for part in self.parts(sql))
+        return pl.concat(pl.DataFrame(pq.ParquetFile(part).read()) for part in self.parts(sql))
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         with spark_errors():
