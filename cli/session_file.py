@@ -22,6 +22,8 @@ from mgmi.features.errors import InputError
 
 MEMORY = 500 * 10**6
 """Bytes. Past this, reading spills to a temporary folder."""
+THREADS = 4
+"""At most. Each needs about a quarter of that memory."""
 
 SESSIONS = """
 SELECT session_id FROM {rows} WHERE session_id IS NOT NULL
@@ -63,6 +65,7 @@ def open_sessions(path: Path, settings: Settings) -> Iterator[SessionFile]:
         tempfile.TemporaryDirectory(prefix="mgmi-") as folder,
         closing(DuckEngine(Path(folder), MEMORY)) as engine,
     ):
+        engine.connection.execute(f"SET threads = least({THREADS}, current_setting('threads'))")
         job = Job(engine, "events", settings, Path(folder))
         try:
             yield SessionFile(job, find_files(path, job.scratch))

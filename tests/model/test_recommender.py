@@ -121,3 +121,10 @@ def test_a_counting_model_exports_no_vectors(sample_store, tmp_path):
     run = fit(store, "pop", rerank=False)
     assert export(store, format="csv") == [run.path / "export" / "related_items.csv"]
     assert pl.read_csv(run.path / "export" / "related_items.csv").width == 4
+
+
+def test_a_request_computes_nothing_about_items(recommender, monkeypatch):
+    network, expected = recommender.fitted.model, recommender.recommend(CLICKS)
+    for name in ("embed", "refresh", "hypergraph"):
+        monkeypatch.setattr(network, name, None)
+    assert recommender.recommend(CLICKS) == expected
