@@ -1,13 +1,16 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from mgmi.etl import build
 from mgmi.features import Store
 from mgmi.features.errors import InputError
+from mgmi.features.store import TABLES
 from mgmi.features.summary import summary
 from mgmi.features.table_writer import table_writer
 
@@ -97,3 +100,12 @@ def test_tables_are_written_in_batches_and_whole(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "id,n\n" + "'=1+1,1\n-3,2\n007,-3\n" * 2
     assert pl.read_parquet(tmp_path / "t.parquet").equals(pl.concat([batch, batch]))
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_store_of_version_1_still_opens_and_is_what_a_build_gives(tmp_path):
+    root = Path(__file__).parents[2]
+    kept = Store.open(root / "tests" / "fixtures" / "store-v1")
+    fresh = build("events", root / "data" / "events" / "log.csv", tmp_path / "out")
+    for name in TABLES:
+        assert_frame_equal(getattr(kept, name), getattr(fresh, name))
+    assert all(map(np.array_equal, kept.history("valid").sessions, fresh.history("valid").sessions))
