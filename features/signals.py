@@ -23,13 +23,23 @@ OF_ITEM = (
 IN_SESSION = (
     "session_count",
     "session_place",
+    "session_first",
+    "followed_last_here",
     "same_category",
     "category_share",
     "price_near_last",
     "price_near_all",
     "dearer",
 )
-OF_PREFIX = ("length", "distinct_share", "last_item_clicks", "best_similarity", "total_similarity")
+OF_PREFIX = (
+    "length",
+    "distinct_share",
+    "double_clicks",
+    "last_item_count",
+    "last_item_clicks",
+    "best_similarity",
+    "total_similarity",
+)
 SIGNALS = EVIDENCE + OF_ITEM + IN_SESSION + OF_PREFIX
 """The names of the columns. No signal is negative."""
 
@@ -117,14 +127,17 @@ def describe(
         prefix = prefixes.indices[prefixes.offsets[row] : prefixes.offsets[row + 1]]
         categories, levels, length = category[prefix], level[prefix], len(prefix)
         distinct = len(np.unique(prefix)) / length
+        doubles, last = (prefix[1:] == prefix[:-1]).sum(), prefix[-1]
+        last_count = (prefix == last).sum()
         best, total = similarity[row].max(), similarity[row].sum()
         for place, item in enumerate(candidates[row]):
             if item == NONE:
                 break
-            count = latest = alike = closeness = near = 0.0
+            count = latest = followed = alike = closeness = near = 0.0
             for click in range(length):
                 if prefix[click] == item:
                     count, latest = count + 1, 1 / (length - click)
+                    followed += click > 0 and prefix[click - 1] == last
                 alike += NONE != category[item] == categories[click]
                 priced = level[item] != NONE and levels[click] != NONE
                 near = 1 / (1 + abs(level[item] - levels[click])) if priced else 0.0
@@ -132,9 +145,10 @@ def describe(
             same = 1.0 * (NONE != category[item] == categories[-1])
             dearer = 1.0 * (NONE != levels[-1] < level[item])
             rest = (
-                *(count, latest, same, alike / length, near, closeness / length, dearer),
-                *(float(length), distinct, np.float64(of_item[prefix[-1], 0])),
-                *(np.float64(best), np.float64(total)),
+                *(count, latest, 1.0 * (item == prefix[0]), followed),
+                *(same, alike / length, near, closeness / length, dearer),
+                *(float(length), distinct, float(doubles), float(last_count)),
+                *(np.float64(of_item[last, 0]), np.float64(best), np.float64(total)),
             )
             for column in range(len(OF_ITEM)):
                 values[row, place, len(EVIDENCE) + column] = of_item[item, column]

@@ -19,7 +19,7 @@ from mgmi.model.hardware import choose_device
 from mgmi.model.metrics import CUTOFFS, accuracy
 from mgmi.model.progress import progress_bar
 from mgmi.model.records import Run, Scores
-from mgmi.model.scoring import chunks, rank_targets, scores_of
+from mgmi.model.scoring import for_each_chunk, rank_targets, scores_of
 from mgmi.model.settings import Settings
 
 log = logging.getLogger("mgmi")
@@ -127,19 +127,21 @@ def score_sessions(
 def rank_in_stages(fitted: Fitted, targets: Targets) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Ranks (stages, targets) and best items (stages, targets, 20): the model's own, then the
     re-ranker's if there is one."""
-    stages, done = 2 if fitted.reranker else 1, 0
+    stages = 2 if fitted.reranker else 1
     ranks = np.empty((stages, len(targets)), np.int32)
     tops = np.empty((stages, len(targets), max(CUTOFFS)), np.int32)
+
+    def rank(part: Targets, rows: slice) -> None:
+        scores = scores_of(fitted.model, part)
+        for stage in range(stages):
+            if stage and fitted.reranker:
+                fitted.reranker.rerank(part, scores)
+            ranks[stage, rows] = ranks_of(scores, part.items)
+            tops[stage, rows] = top_items(scores, max(CUTOFFS))
+        advance(len(part))
+
     with progress_bar("Scoring", len(targets)) as advance:
-        for part in chunks(fitted.model, targets):
-            scores, rows = scores_of(fitted.model, part), slice(done, done + len(part))
-            for stage in range(stages):
-                if stage and fitted.reranker:
-                    fitted.reranker.rerank(part, scores)
-                ranks[stage, rows] = ranks_of(scores, part.items)
-                tops[stage, rows] = top_items(scores, max(CUTOFFS))
-            done += len(part)
-            advance(len(part))
+        for_each_chunk(fitted.model, targets, rank)
     return ranks, tops
 
 

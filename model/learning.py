@@ -1,13 +1,11 @@
-"""The epochs of a fit: early stopping, checkpoints, and going on to learn from a later period."""
+"""The epochs of a fit, with early stopping and checkpoints."""
 
 import logging
 import math
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
 import safetensors.torch
 import torch
 from pydantic import TypeAdapter
@@ -37,6 +35,8 @@ class Course:
     targets: int
     """In each epoch."""
     epochs: list[Epoch] = field(default_factory=list)
+    moments: dict[str, Tensor] = field(default_factory=dict)
+    """The optimiser's state after the last of them."""
     seconds_before: float = 0.0
     """Spent on them before an interruption."""
 
@@ -59,7 +59,7 @@ def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) 
     """Leave the network frozen at its best epoch. An existing checkpoint is taken up."""
     settings = network.settings
     trainer = Trainer(network, training_targets(network.history, settings), seed)
-    course = Course(len(trainer.targets))
+    course = Course(len(trainer.targets), moments=trainer.optimiser.state)
     if not course.targets:
         raise InputError("the training period has no click to predict. Build a larger store.")
     best = {name: value.clone() for name, value in network.state_dict().items()}
@@ -109,31 +109,6 @@ def restore(checkpoint: Path, tensors: dict[str, Tensor]) -> list[Epoch]:
     copy_leading(saved, tensors)
     log.info(f"Resuming after epoch {len(epochs)}.")
     return epochs
-
-
-def catch_up(network: Network, earlier: Network, course: Course, seed: int) -> None:
-    """Start from a network trained on an earlier history, and learn the sessions since.
-
-    They are shown `catch_up_epochs` times, among as many older targets again, drawn afresh each
-    time so that those are not forgotten.
-    """
-    settings, first_new = network.settings, earlier.history.sessions.rows
-    network.item_embedding.weight.data[earlier.history.item_count :] *= 0.1
-    copy_leading(earlier.state_dict(), network.state_dict())
-    targets = training_targets(network.history, settings)
-    is_new = targets.sessions >= first_new
-    if not is_new.any() or not settings.catch_up_epochs:
-        return
-    rate = settings.learning_rate * settings.catch_up_rate
-    schedule = {"epochs": settings.catch_up_epochs, "learning_rate": rate, "decay_every": 0}
-    share = float(os.environ.get("REPLAY", 1)) * is_new.sum() / course.targets
-    random = np.random.default_rng([seed, 1 << 20])
-    draws = [random.random(first_new + 1) < share for _ in range(settings.catch_up_epochs)]
-    rounds = [targets[is_new | drawn[np.minimum(targets.sessions, first_new)]] for drawn in draws]
-    trainer = Trainer(network, targets, seed + 1, settings.model_copy(update=schedule))
-    with progress_bar("Learning from later sessions", sum(map(len, rounds))) as advance:
-        for number, trainer.targets in enumerate(rounds):
-            trainer.epoch(number, advance)
 
 
 @torch.no_grad()

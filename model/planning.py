@@ -14,6 +14,10 @@ from mgmi.model.workspace import interrupted
 
 log = logging.getLogger("mgmi")
 
+DENSE, SMALL = 100, 1_000_000
+"""With this many targets for each item a network is slow to overfit, and with at most that many in
+all, epochs are cheap. Where both hold, the fast recipe has twice its epochs."""
+
 
 def make_plan(
     store: Store,
@@ -30,7 +34,11 @@ def make_plan(
     if not 0 <= seed < 1 << 32:
         raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
     kind, manifest = model_class(model).settings_class, store.manifest
-    values = kind.recipe(recipe, manifest.source, manifest.protocol) | dict(changes or {})
+    values = kind.recipe(recipe, manifest.source, manifest.protocol)
+    train = manifest.counts.splits["train"]
+    if "epochs" in kind.model_fields and DENSE * train.known_items <= train.targets <= SMALL:
+        values.setdefault("epochs", 2 * kind.model_fields["epochs"].default)
+    values |= changes or {}
     return Plan(
         model=model,
         recipe=recipe,

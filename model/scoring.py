@@ -57,5 +57,10 @@ def scores_of(model: Model, targets: Targets) -> NDArray[np.float32]:
 
 def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:
     """Each target's rank among all the model's items, or 0 if the model does not know it."""
-    ranks = [ranks_of(scores_of(model, part), part.items) for part in chunks(model, targets)]
-    return np.concatenate([np.zeros(0, np.int32), *ranks])
+    ranks = np.empty(len(targets), np.int32)
+
+    def rank(part: Targets, rows: slice) -> None:
+        ranks[rows] = ranks_of(scores_of(model, part), part.items)
+
+    for_each_chunk(model, targets, rank)
+    return ranks

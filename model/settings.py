@@ -50,8 +50,8 @@ class NetworkSettings(Settings):
 
     dim: int = Field(128, ge=1, le=4096)
     """Width of the embeddings."""
-    epochs: int = Field(4, ge=1)
-    """Passes over the training targets, at most."""
+    epochs: int = Field(3, ge=1)
+    """Passes over the training targets, at most. Twice this on a small, dense log."""
     patience: int = Field(3, ge=1)
     """Stop after this many epochs with no gain on validation."""
     batch_size: int = Field(4096, ge=1)
@@ -68,7 +68,7 @@ class NetworkSettings(Settings):
     """Share of activations dropped in training."""
     weight_std: float = Field(0.0, ge=0)
     """Deviation of the normal that weights start from. 0: torch's defaults."""
-    embedding_std: float = Field(0.1, gt=0)
+    embedding_std: float = Field(0.05, gt=0)
     """Deviation of the normal that embeddings start from."""
     cosine_scale: float = Field(12.0, ge=0)
     """Scores are cosines times this. 0: dot products."""
@@ -78,10 +78,10 @@ class NetworkSettings(Settings):
     """Keep a session's prefixes together, for one pass over its clicks. Off: shuffle prefixes."""
     recent_last: float = Field(1.0, ge=0)
     """How far an epoch's order leans toward showing recent sessions last. 0: a plain shuffle."""
-    catch_up_epochs: int = Field(2, ge=0)
+    catch_up_epochs: int = Field(3, ge=0)
     """Passes over the validation period, once all is chosen on it."""
-    catch_up_rate: float = Field(0.5, gt=0)
-    """The share of the learning rate that those passes start from."""
+    dwell: bool = True
+    """End training with as many passes over its latest tenth, if validation gains from that."""
     train_on: Literal["targets", "every_click", "last_click"] = "targets"
     """What training predicts. With last_click, those clicks are also kept out of the graphs."""
 
@@ -97,6 +97,7 @@ class NetworkSettings(Settings):
         "negatives": 0,
         "whole_sessions": False,
         "recent_last": 0.0,
+        "dwell": False,
     }
 
     @classmethod

@@ -15,13 +15,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mgmi.features.errors import InputError, extra
 from mgmi.features.publish import locked, new_file, parents_of
 from mgmi.features.store import Store
-from mgmi.model.fitting import validate
 from mgmi.model.hardware import choose_device
 from mgmi.model.metrics import merit
 from mgmi.model.planning import make_plan, require_targets
 from mgmi.model.records import Plan, Scores
 from mgmi.model.reuse import digest
 from mgmi.model.search_space import search_space
+from mgmi.model.validating import validate
 
 with extra("tune"):
     import optuna

@@ -1,12 +1,8 @@
-"""MGMI-CEHCN. Equation numbers are its paper's."""
-
-import os
-from typing import Any, ClassVar, Self
+"""MGMI-CEHCN. Equation numbers are its paper's; docs/models.md gives our additions."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from mgmi.features.granularities import granularity
@@ -19,93 +15,24 @@ from mgmi.model.networks.hypergraph import Hypergraph
 from mgmi.model.networks.interests import InterestEncoder, SoftAttention
 from mgmi.model.networks.layers import Dropout, bag_mean, bag_sum, prefix_bags
 from mgmi.model.networks.line_graph import LineGraph, contrastive_loss
-from mgmi.model.settings import HeadSettings, NetworkSettings, Recipe
+from mgmi.model.networks.mgmi_settings import MgmiSettings
+
+INPUT_SCALE = 4
+"""The entries of a unit vector are too small for the layers to start from."""
 
 
-def E(name, default):
-    return float(os.environ.get(name, default))
+class GraphWeight(nn.Module):
+    """How much a graph term counts for an item: 1, or learned from how many sessions hold it."""
 
+    def __init__(self, learned: bool) -> None:
+        super().__init__()
+        self.line = nn.Parameter(torch.tensor([1.0, 0.0])) if learned else None
 
-class MgmiSettings(HeadSettings):
-    price: bool = True
-    """Give the M-G encoder an item's price levels."""
-    category: bool = True
-    """Give the M-G encoder an item's categories."""
-    views: str = ""
-    """Further views for the M-G encoder, joined by +: frequency, time_of_day, or an attribute of
-    the catalogue such as brand."""
-    granularity: bool = True
-    """Use the M-G encoder. Off: an item is its own embedding, with no views and no avg(N)."""
-    interests: bool = True
-    """Use the M-I encoder. Off: the mean of the clicks guides the attention."""
-    heads: int = Field(4, ge=1)
-    """Interest channels, the paper's k."""
-    layers: int = Field(1, ge=0, le=8)
-    """Depth of the hypergraph convolution."""
-    line_layers: int = Field(1, ge=0, le=8)
-    """Depth of the line graph convolution."""
-    neighbours: int = Field(10, ge=1, le=1000)
-    """Sessions that the line graph joins to a prefix."""
-    kappa: float = Field(0.001, ge=0)
-    """Weight of the contrastive loss."""
-    cached_graph: bool = True
-    """Read graph terms from a cache that hides the sessions being learned. Off: propagate, with
-    gradients, in every step, which needs negatives=0."""
-    learned_mix: bool = True
-    """Learn how much the graph terms count for rare and common items, and how much each session
-    embedding counts."""
-    last_click: bool = True
-    """Let the last click guide the attention too."""
-    shortcut: bool = True
-    """Add the clicks' own vectors to the session's, each with a learned weight."""
-    repeat_boost: bool = True
-    """Learn a bonus for the items that are already in the session."""
-
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
-        "weight_std": 0.1,
-        "embedding_std": 0.1,
-        "heads": 8,
-        "layers": 3,
-        "line_layers": 3,
-        "cached_graph": False,
-        "learned_mix": False,
-        "last_click": False,
-        "shortcut": False,
-        "repeat_boost": False,
-    }
-
-    ablations: ClassVar[dict[str, dict[str, Any]]] = {
-        "no category": {"category": False},
-        "no price": {"price": False},
-        "no M-G encoder": {"granularity": False},
-        "no M-I encoder": {"interests": False},
-        "no contrast": {"kappa": 0.0},
-    }
-    additions: ClassVar[dict[str, dict[str, Any]]] = {
-        "no cached graph": {"cached_graph": False, "negatives": 0},
-        "no learned mix": {"learned_mix": False},
-        "no last click": {"last_click": False},
-        "no shortcut": {"shortcut": False},
-        "no repeat boost": {"repeat_boost": False},
-        "no cosine scores": {"cosine_scale": 0.0},
-        "no dropout": {"dropout": 0.0},
-        "no sampled softmax": {"negatives": 0},
-        "no recent sessions last": {"recent_last": 0.0},
-        "no frequency view": {"views": ""},
-    }
-
-    @classmethod
-    def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
-        values = super().recipe(name, source, protocol)
-        if name == "paper" and source == "amazon":
-            values |= {"heads": 4, "kappa": 0.01, "layers": 2, "line_layers": 2}
-        return values
-
-    @model_validator(mode="after")
-    def consistent(self) -> Self:
-        if self.negatives and not self.cached_graph:
-            raise ValueError("cached_graph=false reads every item in each step: set negatives=0")
-        return self
+    def forward(self, term: Tensor, degree: Tensor) -> Tensor:
+        """(items, dim), (items,) -> (items, dim)"""
+        if self.line is None:
+            return term
+        return term * (self.line[0] + self.line[1] * (degree.log1p() - 2.5))[:, None]
 
 
 class Mgmi(Network):
@@ -119,58 +46,57 @@ class Mgmi(Network):
         dim = settings.dim
         names = ["price_level"] * settings.price + ["category"] * settings.category
         names += [name.strip() for name in settings.views.split("+") if name.strip()]
-        views = [granularity(history, name) for name in names]
-        views = [view for view in views if len(view.indices) and settings.granularity]
-        self.granularity = GranularityEncoder(views, dim)
+        views = [granularity(history, name) for name in names if settings.granularity]
+        self.granularity = GranularityEncoder([view for view in views if len(view.indices)], dim)
         self.hypergraph = Hypergraph(self.graph_history)
         self.line_graph = LineGraph(self.graph_history, settings.line_layers, settings.neighbours)
         self.interests = InterestEncoder(dim, settings.heads)
         self.attention = SoftAttention(dim)
         self.dropout = Dropout(settings.dropout)
-        self.graph_mix = nn.Parameter(torch.tensor([[E("M0", 1), E("M1", 1)], [0.0, 0.0]]))
-        self.session_mix = nn.Parameter(torch.tensor([E("WH", 0.1), E("LO", 1)]).log())
-        self.from_last = nn.Linear(dim, dim, bias=False)
-        self.click_terms = nn.Linear(dim, 2)
-        self.by_age = nn.Parameter(torch.zeros(CONTEXT, 2))
-        self.own_drop = Dropout(E("OD", 0))
 
-    def mix(self, items: Tensor | None, term: int) -> Tensor | float:
-        if not self.settings.learned_mix:
-            return 1.0
-        degree = self.hypergraph.degree if items is None else self.hypergraph.degree[items]
-        return (self.graph_mix[0, term] + self.graph_mix[1, term] * (degree.log1p() - 2.5))[:, None]
+        self.weigh_around = GraphWeight(settings.learned_mix)
+        self.weigh_deeper = GraphWeight(settings.learned_mix)
+        if settings.learned_mix:  # Of the global embedding, the local one and the interest.
+            self.log_shares = nn.Parameter(torch.tensor([0.1, 0.5, 0.7]).log())
+        if settings.last_click:
+            self.from_last = nn.Linear(dim, dim, bias=False)
+        if settings.shortcut or settings.repeat_boost:
+            self.click_terms = nn.Linear(dim, 2)
+            self.terms_by_age = nn.Parameter(torch.zeros(CONTEXT, 2))
 
-    def gamma(self, items: Tensor | None, around: Tensor) -> Tensor:
-        own = self.item_embedding.rows(items)
-        if items is not None:
-            own = self.own_drop(own)
-        if items is not None and E("IDD", 0):
-            own = own * (torch.rand(len(own), 1) > E("IDD", 0))
-        return self.granularity(own, items) + self.mix(items, 0) * around
+    def gamma(self, items: Tensor | None, around: Tensor, degree: Tensor) -> Tensor:
+        """The M-G encoder's result: A + avg(N)."""
+        blended = self.granularity(self.item_embedding.rows(items), items)
+        return blended + self.weigh_around(around, degree)
 
-    def graph_terms(self) -> tuple[Tensor, Tensor, Tensor]:
-        own = self.item_embedding.rows(None)
-        around = self.hypergraph.propagate(own) if self.settings.granularity else own * 0
-        gamma = self.gamma(None, around)
-        return around, gamma, self.hypergraph.convolve(gamma, self.settings.layers)
-
-    def convolved(self, items: Tensor | None, gamma: Tensor, deeper: Tensor) -> Tensor:
-        total = gamma + self.mix(items, 1) * deeper
+    def convolved(self, gamma: Tensor, deeper: Tensor, degree: Tensor) -> Tensor:
+        """h^g: the mean of the layers of Eq. 11."""
+        total = gamma + self.weigh_deeper(deeper, degree)
         return unit(total) if self.settings.cosine_scale else total / (self.settings.layers + 1)
 
+    def propagate(self) -> tuple[Tensor, Tensor, Tensor]:
+        """For every item: avg(N), gamma, and the sum of layers 1..L."""
+        graph, own = self.hypergraph, self.item_embedding.rows(None)
+        around = graph.propagate(own) if self.settings.granularity else torch.zeros_like(own)
+        gamma = self.gamma(None, around, graph.degree)
+        return around, gamma, graph.convolve(gamma, self.settings.layers)
+
     def refresh(self, hidden: NDArray[np.int64] | None) -> None:
-        cached = self.settings.cached_graph
-        self.hypergraph.hide(hidden if cached else None)
-        self.around, gamma, self.deeper = self.graph_terms()
-        self.origins = self.convolved(None, gamma, self.deeper) if cached else gamma
-        self.line_graph.refresh(self.origins)
+        cached, graph = self.settings.cached_graph, self.hypergraph
+        graph.hide(hidden if cached else None)
+        self.around, gamma, self.deeper = self.propagate()
+        self.line_items = self.convolved(gamma, self.deeper, graph.degree) if cached else gamma
+        self.line_graph.refresh(self.line_items)
 
     def embed(self, items: Tensor | None) -> Tensor:
-        if not self.settings.cached_graph:
-            _, gamma, deeper = self.graph_terms()
-            return torch.cat([self.convolved(None, gamma, deeper), gamma], 1)
+        """h^g and, beside it, gamma for the line graph. With the cache, h^g serves for both."""
         rows = slice(None) if items is None else items
-        return self.convolved(items, self.gamma(items, self.around[rows]), self.deeper[rows])
+        degree = self.hypergraph.degree[rows]
+        if self.settings.cached_graph:
+            gamma = self.gamma(items, self.around[rows], degree)
+            return self.convolved(gamma, self.deeper[rows], degree)
+        _, gamma, deeper = self.propagate()
+        return torch.cat([self.convolved(gamma, deeper, degree), gamma], 1)
 
     def keys(self, table: Tensor) -> Tensor:
         return table[:, : self.settings.dim]
@@ -179,20 +105,21 @@ class Mgmi(Network):
         settings, dim, bags = self.settings, self.settings.dim, prefix_bags(batch)
         clicks = self.dropout(clicks)
         convolved, mean = self.keys(clicks), bag_mean(clicks, bags)
-        # Unit vectors have entries too small for the layers to start from.
-        inputs = convolved * E("SC", 4) if settings.cosine_scale else convolved
+        inputs = convolved * INPUT_SCALE if settings.cosine_scale else convolved
 
-        guide = self.interests(inputs, batch) if settings.interests else self.keys(mean)
+        interest = self.interests(inputs, batch) if settings.interests else self.keys(mean)
         if settings.last_click:
-            guide = guide + self.from_last(batch.at_last(inputs))
-        whole, gates = self.attention(inputs, guide, batch)
-        origins = self.origins if settings.cached_graph else table[:, -dim:]
-        local = self.line_graph(mean[:, -dim:], origins, batch)
+            interest = interest + self.from_last(batch.at_last(inputs))
+        whole, gates = self.attention(inputs, interest, batch)
+        line_items = self.line_items if settings.cached_graph else table[:, -dim:]
+        local = self.line_graph(mean[:, -dim:], line_items, batch)
 
-        shares = self.session_mix.exp() if settings.learned_mix else (1, 1)
+        shares = self.log_shares.exp() if settings.learned_mix else (1, 1, 1)
         encoded = Encoded(shares[0] * whole + shares[1] * local)  # Eq. 23
+        if settings.direct_interest:
+            encoded.queries = encoded.queries + shares[2] * interest
         if settings.shortcut or settings.repeat_boost:
-            terms = self.click_terms(gates).float() + self.by_age.index_select(0, batch.pairs.age)
+            terms = self.click_terms(gates) + self.terms_by_age.index_select(0, batch.pairs.age)
             if settings.shortcut:
                 encoded.queries = encoded.queries + bag_sum(convolved, bags, terms[:, 0].exp())
             if settings.repeat_boost:

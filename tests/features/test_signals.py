@@ -75,6 +75,8 @@ def test_signals_match_plain_counts():
                 "price_near_last": 1 / (1 + abs(item % 5 - last % 5)) if priced else 0,
                 "dearer": float(priced and item % 5 > last % 5),
                 "length": len(prefix),
+                "followed_last_here": list(pairwise(prefix)).count((last, item)),
+                "last_item_count": prefix.count(last),
             }
             found = dict(zip(SIGNALS, row.tolist(), strict=True))
             assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)

@@ -6,7 +6,8 @@ from plain_mgmi import PlainMgmi
 from mgmi.features.csr import Csr, offsets_of
 from mgmi.features.history import History
 from mgmi.model.batch import Batch
-from mgmi.model.networks.mgmi import Mgmi, MgmiSettings
+from mgmi.model.networks.mgmi import Mgmi
+from mgmi.model.networks.mgmi_settings import MgmiSettings
 from mgmi.model.scoring import scores_of
 from mgmi.model.softmax import SoftmaxLoss
 from mgmi.model.training import training_targets

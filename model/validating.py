@@ -1,0 +1,77 @@
+"""The part of a fit that knows only training and validation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from mgmi.features.history import History
+from mgmi.features.store import Store
+from mgmi.features.targets import Targets, later_targets
+from mgmi.model.base import Model, Network
+from mgmi.model.hardware import repeatable
+from mgmi.model.learning import Course, train
+from mgmi.model.metrics import accuracy
+from mgmi.model.recency import catch_up, dwell
+from mgmi.model.records import Plan, Scores
+from mgmi.model.registry import model_class
+from mgmi.model.scoring import rank_targets
+
+VALID_TARGETS, VALID_TARGETS_EACH_EPOCH = 60_000, 15_000
+"""A larger validation period is scored on a fixed sample of its sessions, with about this many."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """What training and validation have settled."""
+
+    plan: Plan
+    model: Model
+    """Frozen. It has learned from the training period alone."""
+    course: Course | None = None
+    before_dwelling: Network | None = None
+    """Where dwelling was kept: the network as its epochs left it."""
+
+    def caught_up(self, history: History) -> Model:
+        """The model, frozen, having also learned from the rest of a longer history."""
+        model = new_model(self.plan, history, self.model.device)
+        trained = self.before_dwelling or self.model
+        if isinstance(model, Network) and isinstance(trained, Network) and self.course:
+            catch_up(model, trained, self.course, trained is not self.model, self.plan.seed)
+        else:
+            model.freeze()
+        return model
+
+
+def choose(store: Store, plan: Plan, device: torch.device, checkpoint: Path | None) -> Chosen:
+    model = new_model(plan, store.history("train"), device)
+    if not isinstance(model, Network):
+        model.freeze()
+        return Chosen(plan, model)
+    valid = validation_targets(store, VALID_TARGETS_EACH_EPOCH)
+    course = train(model, valid, plan.seed, checkpoint)
+    if model.settings.dwell and model.settings.catch_up_epochs and len(valid):
+        other = new_model(plan, model.history, device)
+        if isinstance(other, Network) and dwell(other, model, course, valid, plan.seed):
+            return Chosen(plan, other, course, model)
+    return Chosen(plan, model, course)
+
+
+def validate(store: Store, plan: Plan, device: torch.device) -> Scores:
+    """The planned model's accuracy on validation. Nothing is written, and test is not read."""
+    return accuracy(
+        rank_targets(choose(store, plan, device, None).model, validation_targets(store))
+    )
+
+
+def validation_targets(store: Store, at_most: int = VALID_TARGETS) -> Targets:
+    return later_targets(store.history("train"), store.history("valid"), at_most)
+
+
+def new_model(plan: Plan, history: History, device: torch.device) -> Model:
+    kind = model_class(plan.model)
+    with repeatable(plan.seed, device):
+        model = kind(kind.settings_class.checked(plan.settings), history)
+        if isinstance(model, Network):
+            model.initialise()
+    return model.to(device)
