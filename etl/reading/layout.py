@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import mmap
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -82,9 +81,10 @@ def json_keys(file: InputFile, text: str, columns: dict[str, Column]) -> list[st
         if end < 0 or (start := text.find("{", end)) < 0:
             return list(filter(None, keys))
     absent = [column for column in columns.values() if column.find(list(keys)) is None]
-    with file.path.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        names = [name for column in absent for name in column.names]
-        keys |= {name: None for name in names if data.find(f'"{name}":'.encode()) >= 0}
+    names = [name for column in absent for name in column.names]
+    with file.path.open("rb") as data:
+        while names and (block := data.read(2**22) + data.readline(2**16)):
+            keys |= {name: None for name in names if f'"{name}":'.encode() in block}
     return list(filter(None, keys))
 
 

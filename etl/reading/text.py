@@ -1,7 +1,6 @@
 """Text files in the one form that the engines read: UTF-8, one kind of line end, no long lines."""
 
 import codecs
-import mmap
 import shutil
 from pathlib import Path
 
@@ -53,15 +52,19 @@ def plain_copy(
 
 def check_line_lengths(file: InputFile) -> None:
     """DuckDB passes over a very long line without a word. This looks at only a few bytes."""
-    with file.path.open("rb") as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        start = 0
-        while start + MAX_LINE_BYTES < len(data):
-            end = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
-            if end < 0:
-                blocks = (data[at : min(at + 2**24, start)] for at in range(0, start, 2**24))
-                line = 1 + sum(block.count(b"\n") for block in blocks)
+    # A line over the limit covers all of one step, wherever it starts.
+    step = MAX_LINE_BYTES // 2
+    with file.path.open("rb") as data:
+        for start in range(0, file.path.stat().st_size, step):
+            data.seek(start)
+            if len(rest := data.readline(MAX_LINE_BYTES + 1)) < step:
+                continue
+            data.seek(max(0, start - step))
+            before = data.read(min(start, step)).rpartition(b"\n")[2]
+            if len(before + rest) > MAX_LINE_BYTES:
+                data.seek(0)
+                line = 1 + sum(data.read(step).count(b"\n") for _ in range(start // step))
                 raise line_too_long(f"{file.name}, line {line}")
-            start = end + 1
 
 
 def wrong_encoding(place: str, encoding: str = "utf-8") -> InputError:
