@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := cli etl features model
 
-.PHONY: setup demo test lint
+.PHONY: setup demo lint test test-slow
 
 setup: .venv/installed
 
@@ -29,4 +29,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not spark and not install"
+
+test-slow: setup
+	$(BIN)/pytest -m "spark or install"

@@ -23,6 +23,7 @@ from mgmi.cli import (
     tags,
     tune,
 )
+from mgmi.cli.output import note
 from mgmi.features.errors import InputError
 
 app = typer.Typer(
@@ -58,5 +59,5 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        note(f"error: {error}")
         sys.exit(2)

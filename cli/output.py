@@ -9,9 +9,14 @@ import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
+CONTROLS = {
+    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
+}
+"""Users' text must not drive the terminal."""
+
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(text.translate(CONTROLS), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -44,4 +49,4 @@ def cell_text(value: object) -> str:
         return f"{value:,.2f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return str(value)
+    return str(value).translate(CONTROLS)

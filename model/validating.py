@@ -1,7 +1,9 @@
 """The part of a fit that knows only training and validation."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter
 
 import torch
 
@@ -43,11 +45,24 @@ class Chosen:
         return model
 
 
-def choose(store: Store, plan: Plan, device: torch.device, checkpoint: Path | None) -> Chosen:
+def choose(
+    store: Store,
+    plan: Plan,
+    device: torch.device,
+    checkpoint: Path | None,
+    deadline: float = math.inf,
+) -> Chosen:
+    """A network still training when `perf_counter()` passes the deadline raises TimeoutError."""
+
+    def watch_the_time(*_: object) -> None:
+        if perf_counter() > deadline:
+            raise TimeoutError
+
     model = new_model(plan, store.history("train"), device)
     if not isinstance(model, Network):
         model.freeze()
         return Chosen(plan, model)
+    model.register_forward_pre_hook(watch_the_time)
     valid = validation_targets(store, VALID_TARGETS_EACH_EPOCH)
     course = train(model, valid, plan.seed, checkpoint)
     if model.settings.dwell and model.settings.catch_up_epochs and len(valid):
@@ -57,11 +72,10 @@ def choose(store: Store, plan: Plan, device: torch.device, checkpoint: Path | No
     return Chosen(plan, model, course)
 
 
-def validate(store: Store, plan: Plan, device: torch.device) -> Scores:
+def validate(store: Store, plan: Plan, device: torch.device, deadline: float = math.inf) -> Scores:
     """The planned model's accuracy on validation. Nothing is written, and test is not read."""
-    return accuracy(
-        rank_targets(choose(store, plan, device, None).model, validation_targets(store))
-    )
+    model = choose(store, plan, device, None, deadline).model
+    return accuracy(rank_targets(model, validation_targets(store)))
 
 
 def validation_targets(store: Store, at_most: int = VALID_TARGETS) -> Targets:

@@ -1,0 +1,64 @@
+"""How an epoch and the rest of a fit grow with the store.
+
+    python benchmarks/training_scale.py STORE [--parts 2]
+
+An epoch has 16 equal parts, each with one refresh of the graph. This runs the first few and scales
+their time up, then times the re-ranker's set-up and the scoring of 5,000 validation targets.
+"""
+
+import argparse
+import resource
+from contextlib import suppress
+from time import perf_counter
+
+import torch
+
+from mgmi.features import Store
+from mgmi.model.evaluation import rank_in_stages
+from mgmi.model.fitted import Fitted
+from mgmi.model.planning import make_plan
+from mgmi.model.reranker import Reranker
+from mgmi.model.training import PARTS, Trainer, training_targets
+from mgmi.model.validating import new_model, validation_targets
+
+
+def epoch_seconds(trainer, parts):
+    total, done, start = len(trainer.targets), 0, perf_counter()
+
+    def advance(count):
+        nonlocal done
+        done += count
+        if done * PARTS >= total * parts:
+            raise StopIteration
+
+    with suppress(StopIteration):
+        trainer.epoch(0, advance)
+    return (perf_counter() - start) * total / done
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store")
+    parser.add_argument("--parts", type=int, default=2)
+    options = parser.parse_args()
+    store = Store.open(options.store)
+    history = store.history("train")
+    network = new_model(make_plan(store), history, torch.device("cpu"))
+    trainer = Trainer(network, training_targets(history, network.settings), seed=0)
+    epoch = epoch_seconds(trainer, options.parts)
+
+    start = perf_counter()
+    network.freeze()
+    fitted = Fitted(network, Reranker(history), store.items)
+    ready, valid = perf_counter() - start, validation_targets(store, 5_000)
+    rank_in_stages(fitted, valid[:100])
+    start = perf_counter()
+    rank_in_stages(fitted, valid)
+    rate = len(valid) / (perf_counter() - start)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{history.item_count:,} items, {len(trainer.targets):,} targets: epoch {epoch:.0f} s,")
+    print(f"ready to score in {ready:.1f} s, {rate:,.0f} re-ranked targets/s, {memory:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

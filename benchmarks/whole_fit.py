@@ -1,0 +1,35 @@
+"""The whole of a plain `mgmi fit` on Diginetica, beside one epoch of RecBole's SR-GNN.
+
+    python benchmarks/whole_fit.py DATA STORE RECBOLE_PYTHON [--seed 0]
+
+STORE is built from DATA's diginetica.parquet. RecBole's epoch is its training targets divided by
+the rate that it keeps up for 15 seconds.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from etl import run
+
+RECBOLE_TARGETS = 719_470
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("data", "store", "recbole"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--seed", default=0)
+    options = parser.parse_args()
+    mgmi = Path(sys.executable).with_name("mgmi")
+    seconds, memory = run(mgmi, "fit", options.store, "--seed", options.seed)
+    side = [options.recbole, Path(__file__).with_name("recbole_side.py"), options.data]
+    printed = subprocess.check_output([*side, "--train", "SRGNN", "--seconds", "15"])
+    epoch = RECBOLE_TARGETS / json.loads(printed)["train_targets_per_second"]["SRGNN"]
+    print(f"mgmi fit: {seconds:.0f} s, {memory:.2f} GB. One epoch of RecBole: {epoch:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()
