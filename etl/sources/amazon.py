@@ -15,7 +15,8 @@ COLUMNS = {
     "item_id": Column(("parent_asin", "asin")),
     "time_text": Column(("unixReviewTime", "timestamp")),
 }
-REVIEW = re.compile(rb'(?<!\\)"(reviewerID|user_id)"\s*:')
+REVIEW = re.compile(rb'(?<!\\)"(unixReviewTime|timestamp)"\s*:')
+"""By its time: the metadata of 2023 has a `user_id` too, for each video."""
 
 
 def read(job: Job, files: list[InputFile]) -> Log:

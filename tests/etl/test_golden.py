@@ -1,5 +1,9 @@
 """The papers' protocols against what the papers' own scripts give."""
 
+import ast
+import gzip
+import json
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -59,3 +63,18 @@ def test_eshop_export_equals_its_tidy_copy(tmp_path):
     )
     tidy = build("events", DATA / "benchmarks" / "eshop.parquet", tmp_path / "tidy")
     assert raw.events.equals(tidy.events) and raw.items.equals(tidy.items)
+
+
+@pytest.mark.parametrize("edition", ["2014", "2023"])
+def test_real_amazon_metadata_of_the_other_editions(edition, tmp_path):
+    raw = shutil.copytree(
+        DATA / "raw" / f"amazon-{edition}-meta", tmp_path / "raw", copy_function=shutil.copyfile
+    )
+    raw.chmod(0o700)
+    [metadata] = raw.iterdir()
+    shutil.copy(DATA / "raw" / "amazon-2018" / "Gift_Cards_5.json.gz", raw)
+    with gzip.open(metadata, "rt") as lines:
+        products = list(map(ast.literal_eval if edition == "2014" else json.loads, lines))
+    prices = {p.get("parent_asin") or p["asin"]: p["price"] for p in products if p.get("price")}
+    items = build("amazon", raw, tmp_path / "out").items
+    assert dict(items.select("item_id", "price").drop_nulls().rows()) == prices
