@@ -6,7 +6,7 @@ from mgmi import etl
 from mgmi.features.errors import InputError
 from mgmi.features.publish import locked
 from mgmi.features.store import Store
-from mgmi.model import fitting, tune, tuning
+from mgmi.model import tune, tuning, validating
 from mgmi.model.planning import make_plan
 from mgmi.model.registry import MODELS
 from mgmi.model.search_space import search_space
@@ -60,7 +60,7 @@ def test_no_settings_are_tried_twice_and_fixed_ones_stay(out):
 def test_the_budget_stops_a_trial_that_is_under_way_but_never_the_first(out, monkeypatch):
     assert tune(out, "stmo", minutes=0, settings=TINY).trials[0].valid
 
-    monkeypatch.setattr(fitting, "perf_counter", lambda: float("inf"))
+    monkeypatch.setattr(validating, "perf_counter", lambda: float("inf"))
     study = tune(out, "stmo", trials=2, settings=TINY)
     assert (study.trials[1].valid, study.ranking) == (None, [0])
     monkeypatch.undo()
