@@ -1,6 +1,27 @@
+import logging
+import sys
+
 import pytest
 
 from mgmi import etl
+from mgmi.cli.main import main
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run mgmi in this process, in an empty folder. Returns its `out` and `err`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["mgmi", *map(str, arguments)])
+        monkeypatch.setattr(logging.getLogger("mgmi"), "handlers", [])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,33 +1,12 @@
 import json
-import logging
 import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 
 import httpx
 import pytest
-
-from mgmi.cli.main import main
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Run mgmi in this process, in an empty folder. Returns its `out` and `err`."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["mgmi", *map(str, arguments)])
-        monkeypatch.setattr(logging.getLogger("mgmi"), "handlers", [])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
-        return printed
-
-    return run
 
 
 class Browser:
