@@ -84,7 +84,7 @@ def remarks(comparison: Comparison) -> list[str]:
         sessions = comparison.test_sessions
         lines.append(f"± gives the 95% interval, from a bootstrap over {sessions:,} test sessions.")
         if comparison.seeds > 1:
-            lines.append("A clear difference is also over two standard errors between seeds.")
+            lines.append("The interval of a difference also holds the spread between seeds.")
     lines += [f"Not fitted: {label}, as {why}." for label, why in comparison.skipped.items()]
     return lines + comparison.notes
 

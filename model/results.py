@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import sqrt
+from math import hypot
 from statistics import fmean, stdev
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mgmi.features.manifest import Manifest
-from mgmi.model.bootstrap import FEWEST_SESSIONS, margin, resampling_errors
+from mgmi.model.bootstrap import FEWEST_SESSIONS, margin, resampling_errors, seed_margin
 from mgmi.model.comparisons import Difference, Kind, Result, Verdict
 from mgmi.model.metrics import accuracy, merit, per_target
 from mgmi.model.published import published
@@ -119,12 +119,13 @@ def rival(kind: Kind, others: list[Result], measure: str) -> Result | None:
     return next((other for other in others if other.label == FULL), None)
 
 
-def difference(result: Result, other: Result, measure: str, paired_margin: float) -> Difference:
-    """It is clear if it is beyond both the luck of the sessions and that of the seeds."""
+def difference(result: Result, other: Result, measure: str, session_margin: float) -> Difference:
+    """Its interval holds both the luck of the sessions and that of the seeds."""
     points = result.test[measure] - other.test[measure]
-    variance = sum(r.seed_deviations.get(measure, 0) ** 2 / len(r.runs) for r in (result, other))
+    sides = [(each.seed_deviations.get(measure, 0), len(each.runs)) for each in (result, other)]
+    both = hypot(session_margin, seed_margin(sides))
     verdict: Verdict = "clear gain" if points > 0 else "clear loss"
     # An interval that ends at 0 holds it, whatever the last digits say.
-    if abs(points) <= max(paired_margin, 2 * sqrt(variance)) + 1e-9:
+    if abs(points) <= both + 1e-9:
         verdict = "no clear gain"
-    return Difference(against=other.label, points=points, margin=paired_margin, verdict=verdict)
+    return Difference(against=other.label, points=points, margin=both, verdict=verdict)

@@ -53,6 +53,8 @@ def shared_out(
     """Each model's changes. KEY goes to every model that has it, and MODEL.KEY to that one."""
     fields = {model: model_class(model).settings_class.model_fields for model in models}
     changes: dict[str, dict[str, Any]] = {model: {} for model in models}
+    if epochs is not None and any("epochs" in each for each in fields.values()):
+        settings = {**settings, "epochs": epochs}
     for name in sorted(settings, key=lambda name: "." in name):
         owner, _, key = name.rpartition(".")
         named = [model for model in models if owner.replace("_", "-") in ("", model)]
@@ -61,9 +63,6 @@ def shared_out(
         # A key that no model has goes to the last, whose check then lists the keys that it has.
         for model in [model for model in named if key in fields[model]] or named[-1:]:
             changes[model][key] = settings[name]
-    for model in models:
-        if epochs is not None and "epochs" in fields[model]:
-            changes[model]["epochs"] = epochs
     return changes
 
 

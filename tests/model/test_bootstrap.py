@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mgmi.model.bootstrap import margin, resampling_errors
+from mgmi.model.bootstrap import margin, resampling_errors, seed_margin
 
 
 def sessions_of_alike_targets(random, sessions):
@@ -30,3 +30,10 @@ def test_95_of_100_intervals_hold_the_truth():
         errors = resampling_errors(hits, counts)
         held += list(abs(hits.sum(0) / counts.sum() - 0.3) <= [*map(margin, errors.T)])
     assert 0.93 < np.mean(held) < 0.97
+
+
+@pytest.mark.parametrize(("seeds", "spreads"), [(2, (1, 0)), (3, (1, 0)), (3, (1, 1)), (5, (1, 3))])
+def test_the_interval_over_seeds_holds_a_true_zero_19_times_in_20(seeds, spreads):
+    runs = np.random.default_rng(0).normal(size=(3000, 2, seeds)) * np.array(spreads)[:, None]
+    margins = [seed_margin([(each, seeds) for each in pair]) for pair in runs.std(2, ddof=1)]
+    assert 0.935 < np.mean(np.abs(np.diff(runs.mean(2))[:, 0]) <= margins) < 0.975

@@ -17,6 +17,7 @@ from mgmi.model.planning import make_plan
 from mgmi.model.records import Run, finished_runs
 from mgmi.model.registry import MODELS
 from mgmi.model.results import difference
+from mgmi.model.variants import shared_out
 from mgmi.model.workspace import interrupted
 
 TINY = {"dim": 8, "min_steps": 4}
@@ -96,7 +97,8 @@ def test_a_gain_within_the_spread_of_the_seeds_is_not_clear(out):
         first, second = (pop.model_copy(update=seeds | {"test": {"P@20": p}}) for p in (51, 50))
         return difference(first, second, "P@20", 0.1).verdict
 
-    assert (verdict(0.49), verdict(0.51)) == ("clear gain", "no clear gain")
+    # With 2 degrees of freedom t is 4.303, and hypot(0.1, 4.303 * 0.2312) is 1.
+    assert (verdict(0.23), verdict(0.233)) == ("clear gain", "no clear gain")
 
 
 def test_a_sweep_is_ranked_by_validation(out):
@@ -194,6 +196,8 @@ def test_a_setting_goes_to_the_models_that_have_it_or_to_the_named_one(out):
     compare(out, ["pop", "sknn", "stan"], epochs=3, settings={"stan.recent": 9, "recent": 7})
     found = {run.record.model: run.record.settings.get("recent") for run in finished_runs(out)}
     assert found == {"pop": None, "sknn": 7, "stan": 9}
+    changes = shared_out(["pop", "stmo", "narm"], {"narm.epochs": 5}, epochs=1)
+    assert changes == {"pop": {}, "stmo": {"epochs": 1}, "narm": {"epochs": 5}}
 
 
 def test_an_interrupted_comparison_goes_on_where_it_stopped(out, tmp_path, caplog, monkeypatch):
