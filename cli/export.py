@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from mgmi.cli.etl import option
 from mgmi.cli.options import RunArgument
 from mgmi.cli.recommend import (
@@ -24,6 +26,10 @@ def export(
     exclude: ExcludeOption = None,
     item: ItemOption = None,
     encoding: EncodingOption = "utf-8",
+    verbatim: Annotated[
+        bool,
+        typer.Option("--verbatim", help="CSV for a program: no apostrophe before 007 or =A1."),
+    ] = False,
 ) -> None:
     """Write each item's related items, and the item embeddings."""
     from mgmi.model import exporting
@@ -31,5 +37,5 @@ def export(
 
     recommender = Recommender.load(run)
     filters = read_filters(recommender, only, exclude, item, encoding)
-    for path in exporting.export(recommender, output, format=format, k=k, **filters):
-        print(path)
+    paths = exporting.export(recommender, output, format=format, k=k, verbatim=verbatim, **filters)
+    print(*paths, sep="\n")

@@ -4,6 +4,7 @@ import csv
 import logging
 import tempfile
 from collections.abc import Container, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from mgmi.etl.reading.columns import Column
@@ -25,6 +26,8 @@ def read_ids(
     with tempfile.TemporaryDirectory(prefix="mgmi-") as folder:
         for file in find_files(path, Path(folder)):
             ids += ids_in(file, column, known, encoding, Path(folder))
+    # An exported CSV puts an apostrophe before some ids.
+    ids = [each if each in known else each.removeprefix("'") for each in ids]
     if unknown := [each for each in ids if each not in known]:
         logging.getLogger("mgmi").info(
             f"The run does not know {len(unknown):,} of the {len(ids):,} ids in {path}, "
@@ -36,16 +39,29 @@ def read_ids(
 def ids_in(
     file: InputFile, column: Column, known: Container[str], encoding: str, scratch: Path
 ) -> list[str]:
-    if not file.head(1 << 20).decode(encoding, "replace").strip("\ufeff \t\r\n"):
+    head = file.head(1 << 20).decode(encoding, "replace").strip("\ufeff \t\r\n")
+    if not head:
         return []
     columns = {"item_id": column}
     layout = find_layout(file, columns, scratch, encoding)
-    if layout.kind == "delimited" and column.find(layout.header) is None:
+    if layout.kind == "delimited" and not has_header(head, layout.header, column, known):
         return list(lines(plain_copy(file, scratch, encoding), known))
+    found = [name for name in column.names if Column((name,)).find(layout.header) is not None]
+    if found == ["id", "sku"]:
+        raise InputError(f"{file.name} has both id and sku. Say which holds the ids with --item.")
     table, loaded = read_frame([layout], columns)
     if loaded.malformed:  # An id that is lost from --exclude would be recommended.
         raise InputError(f"there is a malformed row at {loaded.faults[0]}. Mend it.")
     return table["item_id"].drop_nulls().to_list()
+
+
+def has_header(head: str, header: list[str], column: Column, known: Container[str]) -> bool:
+    """In a bare list, a line such as `item` is no header if it, or a line above it, is an id."""
+    if column.find(header) is None:
+        return False
+    texts = (line.strip().strip('"') for line in head.splitlines())
+    above = takewhile(lambda text: text != header[0], texts)
+    return len(header) > 1 or not any(text in known for text in (*header, *above))
 
 
 def lines(file: InputFile, known: Container[str]) -> Iterator[str]:

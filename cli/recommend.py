@@ -34,15 +34,19 @@ def recommend(
     sessions: Annotated[Path | None, option("FILE", "A log of sessions, in place of ITEM.")] = None,
     output: Annotated[Path | None, option("FILE", "For --sessions: .parquet or .csv.")] = None,
     session: Annotated[str | None, option("COL,...", "What names a session.")] = None,
+    user: Annotated[str | None, option("COL", "User ids. Pauses then end sessions.")] = None,
+    gap: Annotated[str | None, option("30m", "The longest pause within a session.")] = None,
     item: ItemOption = None,
     time: Annotated[str | None, option("COL,...", "What orders a session's clicks.")] = None,
     time_format: Annotated[str | None, option("FORM", "As in mgmi etl.")] = None,
+    event: Annotated[str | None, option("COL", "The column of event types.")] = None,
     events: Annotated[str | None, option("A,B", "The event types to keep.")] = None,
     encoding: EncodingOption = "utf-8",
     json: JsonFlag = False,
 ) -> None:
     """Recommend what comes next after some clicks, or for each session of a file."""
-    named = {"session": session, "time": time, "time_format": time_format, "events": events}
+    named = {"session": session, "user": user, "gap": gap, "time": time}
+    named |= {"time_format": time_format, "event": event, "events": events}
     reading: dict[str, Any] = {name: value for name, value in named.items() if value}
     if bool(items) == bool(sessions) or bool(sessions) != bool(output):
         raise InputError("give either some items, or --sessions FILE with --output FILE.")

@@ -108,9 +108,7 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
 def lists(job: Job, layout: Layout, columns: dict[str, Column]) -> str:
     """SQL for the rows. The usual reader joins a list by `|`, which an id may hold."""
     if layout.kind == "delimited":
-        loaded = job.engine.load("lists", [layout], columns)
-        if loaded.malformed:
-            job.note(f"Left out {loaded.malformed:,} malformed rows, first at {loaded.faults[0]}")
+        job.note_malformed(job.engine.load("lists", [layout], columns))
         return "lists"
     places = pick(columns, layout.header, layout.file.name)
     names = {alias: identifier(layout.header[place]) for alias, place in places.items()}

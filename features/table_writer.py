@@ -10,25 +10,43 @@ import pyarrow.parquet as pq
 from mgmi.features.errors import InputError
 from mgmi.features.publish import new_file
 
-FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-NUMBER = r"^[-+]?[0-9]*\.?[0-9]+$"
+MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
+VALUE = rf"(?i)^(true|false|{MONTH}?\PL*[0-9]\PL*((e|t|{MONTH})\PL*)?([ap]m)?)$"
+"""What a spreadsheet may take for a truth value, a number, a date or a time."""
+SHORT_INTEGER = r"^(0|-?[1-9][0-9]{0,10})$"
+"""A spreadsheet shows and saves these as they are. From 12 digits on it writes 1.23457E+11."""
 
 
-def inert(text: pl.Expr) -> pl.Expr:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    runs = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
-    return pl.when(runs).then("'" + text).otherwise(text).name.keep()
+def matches(pattern: str) -> pl.Expr:
+    return pl.col(pl.String).str.contains(pattern)
 
 
-def csv_text(batch: pl.DataFrame, header: bool) -> str:
-    return batch.with_columns(inert(pl.col(pl.String))).write_csv(include_header=header)
+# Which texts get a leading apostrophe. Those that begin with one get another, so that removing
+# one always gives the text back.
+FORMULAS = matches(r"^\s*[=+\-@]|^[\t\r']") & ~matches(r"^[-+]?[0-9]*\.?[0-9]+$")
+"""Those that a spreadsheet would run."""
+FORMULAS_AND_VALUES = FORMULAS | (matches(VALUE) & ~matches(SHORT_INTEGER))
+"""Also those that it would change, such as 007, 1e5, 3/4 and SEPT2."""
+
+
+def csv_text(batch: pl.DataFrame, header: bool, marked: pl.Expr | None = FORMULAS) -> str:
+    if marked is not None:
+        text = pl.col(pl.String)
+        batch = batch.with_columns(pl.when(marked).then("'" + text).otherwise(text).name.keep())
+    return batch.write_csv(include_header=header)
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+def table_writer(
+    path: Path, marked: pl.Expr | None = FORMULAS
+) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Yield a function that takes each batch; give it at least one, which may be empty.
 
-    The suffix chooses the format. The file appears, whole, when the block ends well.
+    The suffix chooses the format. The file appears, whole, when the block ends well. In CSV, the
+    `marked` texts get a leading apostrophe.
     """
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path} has no known format. End its name in .csv or .parquet.")
@@ -38,7 +56,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
         def write(batch: pl.DataFrame) -> None:
             nonlocal parquet
             if path.suffix.lower() == ".csv":
-                file.write(csv_text(batch, header=file.tell() == 0).encode())
+                file.write(csv_text(batch, file.tell() == 0, marked).encode())
             else:
                 table = batch.to_arrow()
                 parquet = parquet or stack.enter_context(pq.ParquetWriter(file, table.schema))

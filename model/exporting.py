@@ -10,11 +10,13 @@ import polars as pl
 
 from mgmi.features.csr import Csr
 from mgmi.features.errors import InputError
-from mgmi.features.table_writer import table_writer
+from mgmi.features.table_writer import FORMULAS_AND_VALUES, table_writer
 from mgmi.model.base import Network
 from mgmi.model.bulk import batch_size
 from mgmi.model.progress import progress_bar
 from mgmi.model.recommender import Ids, Recommender
+
+log = logging.getLogger("mgmi")
 
 FORMATS = ("parquet", "csv")
 
@@ -27,11 +29,15 @@ def export(
     k: int = 20,
     only: Ids | None = None,
     exclude: Ids = (),
+    verbatim: bool = False,
 ) -> list[Path]:
     """Write `related_items` and `item_embeddings` into a folder, by default the run's `export`.
 
     An item's related items are those recommended after a click on it alone, without itself.
     `only` and `exclude` filter them. A model that is not a network has no embeddings.
+
+    In CSV, text that a spreadsheet would run or change gets a leading apostrophe, unless
+    `verbatim`.
     """
     if format not in FORMATS:
         raise InputError(f'there is no format "{format}". Use parquet or csv.')
@@ -43,12 +49,18 @@ def export(
     if isinstance(model := recommender.fitted.model, Network):
         tables[folder / f"item_embeddings.{format}"] = embeddings(recommender.fitted.items, model)
     else:
-        logging.getLogger("mgmi").info(f"{recommender.run.record.model} has no item embeddings.")
+        log.info(f"{recommender.run.record.model} has no item embeddings.")
+    marked = None if verbatim or format != "csv" else FORMULAS_AND_VALUES
     with ExitStack() as files:  # Neither file appears before both are written.
         for path, batches in tables.items():
-            write = files.enter_context(table_writer(path))
+            write = files.enter_context(table_writer(path, marked))
             for batch in batches:
                 write(batch)
+    if marked is not None and len(ids := recommender.fitted.items[["item_id"]].filter(marked)):
+        log.info(
+            f'{len(ids):,} ids, such as "{ids[0, 0][:40]}", have a leading apostrophe, so that a '
+            "spreadsheet keeps them as text. For a program, use --verbatim or Parquet."
+        )
     return list(tables)
 
 
@@ -83,4 +95,4 @@ def embeddings(items: pl.DataFrame, network: Network) -> Iterator[pl.DataFrame]:
 
 def titled(items: pl.DataFrame) -> pl.DataFrame:
     """The ids, with the titles if there are any."""
-    return items.select("item_id", *["title"] * items["title"].is_not_null().any())
+    return items[["item_id", "title"] if items["title"].is_not_null().any() else ["item_id"]]

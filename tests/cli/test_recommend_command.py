@@ -6,6 +6,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from mgmi.cli.id_list import read_ids
+from mgmi.features.errors import InputError
+from mgmi.features.table_writer import FORMULAS_AND_VALUES, csv_text
+
 SESSIONS = {"s2": ["007", "a,b|c", "é<b>"], "=s1": ["7", "gone"], "03": ["gone"]}
 LOG = (
     "session_id,item_id,time\n"
@@ -122,5 +126,53 @@ def test_no_cell_of_a_csv_is_a_formula(command, shop):
     for name in ["out.csv", *exported.out.splitlines()]:
         with Path(name).open(encoding="utf-8", newline="") as file:
             cells = {cell for row in csv.reader(file) for cell in row}
-        assert {"'=1+1", "007"} <= cells and not any(cell.startswith("=") for cell in cells)
+        assert {"'=1+1", "007" if name == "out.csv" else "'007"} <= cells
+        assert not any(cell.startswith("=") for cell in cells)
     assert "Name a folder" in command("export", shop.path, "--output=related.csv", code=2).err
+
+
+def test_a_program_gets_the_exact_ids_from_an_export(command, shop, recommender):
+    def ids(*flags):
+        printed = command("export", shop.path, "--output=.", "--format=csv", "-k1", *flags)
+        assert ("--verbatim" in printed.err) != bool(flags)
+        return pl.read_csv("item_embeddings.csv", infer_schema=False)["item_id"]
+
+    assert ids("--verbatim").to_list() == recommender.ids
+    assert ids().str.strip_prefix("'").to_list() == recommender.ids
+    assert read_ids(Path("item_embeddings.csv"), recommender.numbers) == recommender.ids
+
+
+def test_only_what_a_spreadsheet_would_change_is_marked():
+    changed = ["007", "1234567890123456789", "4006381333931", "1e5", "1.50", "+5", "3/4", "1-2"]
+    changed += ["SEPT2", "1 Mar 2020", "10:30 pm", "2020-01-01T10:00", "5%", "true", "=A1", "'=A1"]
+    kept = ["0", "-5", "5773203", "p12", "3f2a", "marker12", "2 pack", "May", "é"]
+    table = pl.DataFrame({"id": changed + kept, "n": 0.5})
+    lines = csv_text(table, False, FORMULAS_AND_VALUES).splitlines()
+    assert lines == [f"'{text},0.5" for text in changed] + [f"{text},0.5" for text in kept]
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        ("007\nitem\n7\n", ["007", "item", "7"]),
+        ("sku\n7\n", ["sku", "7"]),
+        ("In stock\nitem\n7\n", ["7"]),
+    ],
+)
+def test_no_id_is_lost_to_a_line_that_looks_like_a_header(tmp_path, content, ids):
+    (tmp_path / "ids.txt").write_text(content)
+    assert read_ids(tmp_path / "ids.txt", {"007", "7", "sku"}) == ids
+
+
+def test_id_and_sku_are_not_chosen_between(tmp_path):
+    (tmp_path / "ids.csv").write_text("ID,SKU\n7,007\n")
+    with pytest.raises(InputError, match="both id and sku"):
+        read_ids(tmp_path / "ids.csv", {"007", "7"})
+    assert read_ids(tmp_path / "ids.csv", {"007", "7"}, "sku") == ["007"]
+
+
+def test_pauses_end_a_users_sessions(command, shop):
+    Path("in.csv").write_text("who,item_id,time\nu,7,2020-01-01 10:00\nu,007,2020-01-01 10:20\n")
+    flags = "--sessions=in.csv", "--output=out.csv", "--user=who", "--json"
+    assert json.loads(command("recommend", shop.path, *flags).out)["sessions"] == 1
+    assert json.loads(command("recommend", shop.path, *flags, "--gap=5m").out)["sessions"] == 2
