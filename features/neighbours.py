@@ -14,7 +14,7 @@ from mgmi.features.selection import largest
 class Search(NamedTuple):
     """How neighbours are found and weighed."""
 
-    count: int
+    count: int  # type: ignore[assignment]  # It hides tuple.count.
     """How many neighbours to keep."""
     recent: int
     """Only each item's latest sessions are looked at, this many, which bounds a search's cost."""
@@ -48,7 +48,8 @@ def find_neighbours(
     )
     sizes = history.session_items.offsets
     weights = np.empty(0, np.float32) if session_weights is None else session_weights
-    fill(*prefixes, before, *history.item_sessions, sizes, weights, *search[1:], *found)
+    _, recent, jaccard, decay = search
+    fill(*prefixes, before, *history.item_sessions, sizes, weights, recent, jaccard, decay, *found)
     return found
 
 

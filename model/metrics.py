@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 CUTOFFS = (10, 20)
 
 
-def per_target(ranks: NDArray[np.integer]) -> dict[str, NDArray[np.float64]]:
+def per_target(ranks: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
     """Each target's part in P@K (the hit rate), MRR@K and NDCG@K."""
-    values, safe = {}, np.maximum(ranks, 1)
+    values: dict[str, NDArray[np.floating]] = {}
+    safe = np.maximum(ranks, 1)
     for cutoff in CUTOFFS:
         hit = 100.0 * ((ranks > 0) & (ranks <= cutoff))
         values[f"P@{cutoff}"] = hit

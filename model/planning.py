@@ -10,9 +10,12 @@ from mgmi.features.manifest import Split
 from mgmi.features.store import Store
 from mgmi.model.records import Plan
 from mgmi.model.registry import model_class
+from mgmi.model.settings import Recipe
 from mgmi.model.workspace import interrupted
 
 log = logging.getLogger("mgmi")
+
+RECIPES: dict[str, Recipe] = {"fast": "fast", "paper": "paper"}
 
 DENSE, SMALL = 100, 1_000_000
 """With this many targets for each item a network is slow to overfit, and with at most that many in
@@ -29,19 +32,19 @@ def make_plan(
     all_data: bool = False,
 ) -> Plan:
     """The recipe's settings with the `changes`, which may be given as text, checked."""
-    if recipe not in ("fast", "paper"):
+    if recipe not in RECIPES:
         raise InputError(f'there is no recipe "{recipe}". Use fast or paper.')
     if not 0 <= seed < 1 << 32:
         raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
     kind, manifest = model_class(model).settings_class, store.manifest
-    values = kind.recipe(recipe, manifest.source, manifest.protocol)
+    values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
     train = manifest.counts.splits["train"]
     if "epochs" in kind.model_fields and DENSE * train.known_items <= train.targets <= SMALL:
         values.setdefault("epochs", 2 * kind.model_fields["epochs"].default)
     values |= changes or {}
     return Plan(
         model=model,
-        recipe=recipe,
+        recipe=RECIPES[recipe],
         seed=seed,
         settings=kind.checked(values).model_dump(mode="json"),
         rerank=rerank and recipe == "fast",

@@ -49,7 +49,8 @@ def scores_of(model: Model, targets: Targets) -> NDArray[np.float32]:
     else:
         scores = model.popularity.repeat(len(targets), 1)
         if informed.any():
-            scores[informed] = model.score(Batch(targets[informed], model.device))
+            rows = torch.as_tensor(informed, device=model.device)
+            scores[rows] = model.score(Batch(targets[informed], model.device))
     if scores.sum().isnan():
         raise InputError("the model's scores are NaN. Fit it again with a lower learning_rate.")
     return scores.contiguous().cpu().numpy()

@@ -63,7 +63,7 @@ class SoftmaxLoss(nn.Module):
 
         column = torch.searchsorted(negatives, item).clamp_(max=len(negatives) - 1)
         twice = negatives[column] == item
-        normaliser = SharedNormaliser.apply(
+        normaliser = SharedNormaliser.apply(  # type: ignore[no-untyped-call]
             queries,
             rows_of(keys, negatives) if self.sampled else keys,
             segment_logsumexp(own, prefix, len(batch)),
