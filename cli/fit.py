@@ -48,7 +48,9 @@ def fit(
     note(f"Saved {run.path} after {record.seconds:.0f} s.")
     if json:
         print_json({"run": str(run.path), **record.model_dump(mode="json", exclude={"checksums"})})
-    elif record.test:
-        print_scores(record)
-    else:
+    elif not record.test:
         print(f"{run.path} learned from all the data, so it has no test score.")
+    elif not record.test["targets"]:
+        print(f"The test split of {out} has no targets, so {run.path} has no test score.")
+    else:
+        print_scores(record)

@@ -28,13 +28,14 @@ def frequency(history: History) -> Csr:
 
 
 def time_of_day(history: History) -> Csr:
-    """The bands of the UTC day in which an item's share of the clicks is above its overall one."""
+    """The bands of the UTC day in which an item has at least its overall share of the clicks."""
     if history.started_at is None:
         raise InputError('the view "time_of_day" needs times, and this store has none.')
     count = 24 // HOURS_IN_BAND
     bands = history.started_at // (HOURS_IN_BAND * MICROSECONDS_IN_HOUR) % count
     cells = history.sessions.indices.astype(np.int64) * count + bands[history.sessions.owners()]
     clicks = np.bincount(cells, minlength=history.item_count * count).reshape(-1, count)
-    expected = np.outer(clicks.sum(1), clicks.sum(0) / clicks.sum())
-    items, favoured = np.nonzero(clicks > expected)
+    # With ties included every band in use has an item, so a longer history never loses a value.
+    usual = np.outer(clicks.sum(1), clicks.sum(0))
+    items, favoured = np.nonzero((clicks > 0) & (clicks * clicks.sum() >= usual))
     return distinct_pairs(items, favoured, history.item_count)

@@ -1,6 +1,6 @@
 """All that a model may know at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +62,14 @@ class History:
         kept[self.sessions.offsets[1:] - 1] = False
         sessions = self.sessions.keep(kept)
         return History.of(sessions, self.item_features, self.is_target[kept], self.started_at)
+
+    def with_features_of(self, earlier: "History") -> "History":
+        """Unknown for every feature that no item of `earlier` had."""
+        features = dict(self.item_features)
+        for name, values in self.item_features.items():
+            if not len(earlier.item_features[name].indices):
+                features[name] = values.keep(np.zeros(len(values.indices), np.bool_))
+        return replace(self, item_features=features)
 
     @property
     def item_count(self) -> int:

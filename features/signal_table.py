@@ -14,7 +14,8 @@ from mgmi.features.store import Store
 from mgmi.features.table_writer import table_writer
 from mgmi.features.targets import Targets, known_clicks, locate
 
-EARLIER: dict[str, Split] = {"valid": "train", "test": "valid"}
+PERIODS: dict[str, tuple[Split, Split]] = {"valid": ("train", "valid"), "test": ("valid", "test")}
+"""For each split, where its signals are frozen and where its targets end."""
 POPULAR = 10
 TARGETS_IN_PART = 2048
 
@@ -31,19 +32,19 @@ def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
 
 def write_signals(store: Store, split: str, output: str | Path) -> None:
     """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
-    with table_writer(Path(output)) as write:
+    output = Path(output)
+    if any(output.resolve() == (store.path / name).resolve() for name in store.manifest.files):
+        raise InputError(f"{output} is one of the store's own tables. Name another file.")
+    with table_writer(output) as write:
         for part in signal_parts(store, split):
             write(part)
 
 
 def signal_parts(store: Store, split: str) -> Iterator[pl.DataFrame]:
     """`signal_table`, a part at a time. There is always at least one."""
-    if split not in EARLIER:
+    if split not in PERIODS:
         raise InputError(f'signals are for the split valid or test, not "{split}".')
-    known, later = (
-        store.history(EARLIER[split]),
-        store.history("valid" if split == "valid" else "test"),
-    )
+    known, later = map(store.history, PERIODS[split])
     sessions = np.arange(known.sessions.rows, later.sessions.rows)
     clicks, wanted = known_clicks(known, later, sessions)
     targets, (events, owners) = Targets.to_score(clicks, wanted), locate(clicks, wanted)

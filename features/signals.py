@@ -86,12 +86,15 @@ class Signals:
 def session_ages(history: History) -> NDArray[np.float64]:
     """Each session's age, by the clock where there is one, as a share of the history's span.
 
-    The span is twice the median age, which one wrong date cannot stretch.
+    One wrong date cannot stretch the span: it is twice the median age, and a date far past all
+    the others counts as the latest of them.
     """
-    times = history.started_at
-    if times is None or np.median(times) == times.max():
-        times = np.arange(history.sessions.rows)
-    ages = times.max() - times
+    ages = np.arange(history.sessions.rows)[::-1]
+    if (times := history.started_at) is not None:
+        middle, late = np.quantile(times, [0.5, 0.99], method="lower")
+        now = times[times <= late + 2 * (late - middle)].max()
+        if now > middle:
+            ages = np.maximum(now - times, 0)
     return ages / max(2 * float(np.median(ages)), 1)
 
 

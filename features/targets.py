@@ -1,16 +1,19 @@
 """What is to be predicted, and the clicks that each prediction may see."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mgmi.features.csr import Csr, offsets_of, slices
+from mgmi.features.csr import Csr, offsets_of, ranges, slices
 from mgmi.features.history import History
 
 CONTEXT = 50
 """A prediction sees at most this many of its session's latest clicks."""
+
+ROBOT = 500
+"""A session is taken for a robot's past this many clicks, unless long sessions are common."""
 
 UNKNOWN = -1
 """In place of an item that a model does not know."""
@@ -83,11 +86,21 @@ class Targets:
 
 def later_targets(known: History, later: History, at_most: int) -> Targets:
     """The targets of the sessions that `later` adds to `known`, or about `at_most` of them, from a
-    fixed sample of those sessions."""
+    fixed sample of those sessions. This is for making choices, so robots are cut short."""
+    later = replace(later, is_target=without_robots(later.sessions, later.is_target))
     sessions = np.arange(known.sessions.rows, later.sessions.rows)
     count = later.is_target[len(known.is_target) :].sum()
     sessions = sessions[np.random.default_rng(0).random(len(sessions)) * count < at_most]
     return Targets.to_score(*known_clicks(known, later, sessions))
+
+
+def without_robots(sessions: Csr, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`wanted`, less the tails of sessions so long that one could outweigh all the others."""
+    lengths = sessions.lengths
+    limit = max(ROBOT, 10 * int(np.quantile(lengths, 0.9, method="lower")))
+    long, wanted = np.flatnonzero(lengths > limit), wanted.copy()
+    wanted[ranges(sessions.offsets[long] + limit, lengths[long] - limit)] = False
+    return wanted
 
 
 def known_clicks(

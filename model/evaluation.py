@@ -17,6 +17,7 @@ from mgmi.model.counting import Pop, SessionPop
 from mgmi.model.fitted import Fitted
 from mgmi.model.hardware import choose_device
 from mgmi.model.metrics import CUTOFFS, accuracy
+from mgmi.model.planning import require_targets
 from mgmi.model.progress import progress_bar
 from mgmi.model.records import Run, Scores
 from mgmi.model.scoring import for_each_chunk, rank_targets, scores_of
@@ -49,6 +50,7 @@ def evaluate(run: str | Path, out: str | Path | None = None, device: str = "auto
         if not (out / "manifest.json").is_file():
             raise InputError(f"{opened.path} is not inside a store. Name the store to score it on.")
     store = Store.open(out)
+    require_targets(store, "test")
     sessions = unseen_sessions(opened, store)
     fitted = Fitted.load(opened, choose_device(device))
     return score_sessions(opened.record.model, fitted, store, sessions)

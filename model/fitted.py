@@ -15,7 +15,7 @@ from torch import nn
 from mgmi.features.csr import Csr
 from mgmi.features.history import History
 from mgmi.model.base import Model
-from mgmi.model.records import Run, damaged
+from mgmi.model.records import RECORD, Run, damaged
 from mgmi.model.registry import model_class
 from mgmi.model.reranker import Reranker
 
@@ -53,14 +53,21 @@ class Fitted:
                 raise damaged(file)
             return content
 
+        def fill(module: nn.Module, name: str) -> None:
+            weights = safetensors.torch.load(read(name))
+            try:
+                module.load_state_dict(weights)
+            except RuntimeError:  # The weights are whole, so the settings are not theirs.
+                raise damaged(run.path / RECORD) from None
+
         history, kind = history_from(read("history.safetensors")), model_class(run.record.model)
         reranker = None
         with torch.random.fork_rng([]):
             model = kind(kind.settings_class.checked(run.record.settings), history)
-            model.load_state_dict(safetensors.torch.load(read("weights.safetensors")))
+            fill(model, "weights.safetensors")
             if run.record.reranked:
                 reranker = Reranker(history)
-                reranker.load_state_dict(safetensors.torch.load(read("reranker.safetensors")))
+                fill(reranker, "reranker.safetensors")
         model.to(device).freeze()
         return cls(model, reranker, pl.read_parquet(read("items.parquet")))
 

@@ -1,6 +1,5 @@
 """A fit from start to end: train, choose on validation, learn from it, score test once, save."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
@@ -25,8 +24,6 @@ from mgmi.model.reranker import fit_reranker
 from mgmi.model.scoring import rank_targets
 from mgmi.model.validating import choose, validation_targets
 from mgmi.model.workspace import CHECKPOINT, check_name, fitting_in, new_folder
-
-log = logging.getLogger("mgmi")
 
 UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -79,10 +76,10 @@ def carry_out(
     if plan.rerank and is_first():
         reranker = fit_reranker(chosen.model, valid, plan.seed)
 
-    history = store.history("test" if plan.all_data else "valid")
-    model = chosen.caught_up(history)
+    model = chosen.caught_up(store.history("test" if plan.all_data else "valid"))
     if not is_first():
         return
+    history = model.history
     if reranker:
         reranker.use(history)
     fitted = Fitted(model, reranker, store.items.head(history.item_count).select(ITEM_COLUMNS))

@@ -1,7 +1,6 @@
 """The epochs of a fit, with early stopping and checkpoints."""
 
 import logging
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -74,8 +73,6 @@ def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) 
             start = perf_counter()
             loss = trainer.epoch(done, advance)
             seconds = perf_counter() - start
-        if not math.isfinite(loss):
-            raise InputError("training diverged. Lower the learning rate: --set learning_rate=...")
         network.freeze()
         scores = accuracy(rank_targets(network, valid))
         course.epochs.append(Epoch(loss=loss, seconds=seconds, valid=scores))

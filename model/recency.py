@@ -27,12 +27,10 @@ def dwell(network: Network, trained: Network, course: Course, valid: Targets, se
 
     This rehearses `catch_up`, so that a re-ranker is fitted on the kind of network it will serve.
     """
-    learn_from(
-        int(trained.history.sessions.rows * (1 - LATEST)), network, trained, course, FIRM, seed + 1
-    )
-    gain = merit(accuracy(rank_targets(network, valid))) - merit(
-        course.epochs[course.best - 1].valid
-    )
+    first = int(trained.history.sessions.rows * (1 - LATEST))
+    learn_from(first, network, trained, course, FIRM, seed + 1)
+    before = merit(course.epochs[course.best - 1].valid)
+    gain = merit(accuracy(rank_targets(network, valid))) - before
     verdict = "kept" if gain > 0 else "undone"
     log.info(f"Dwelling on the latest sessions changes P@20 + MRR@20 by {gain:+.2f}: {verdict}.")
     return gain > 0
@@ -71,6 +69,7 @@ def learn_from(
     # A fresh Adam would take full steps on the faintest gradients, and undo much of the training.
     copy_leading(course.moments, trainer.optimiser.state)
     with progress_bar("Learning from the latest sessions", sum(map(len, rounds))) as advance:
-        for number, trainer.targets in enumerate(rounds):
+        for number, shown in enumerate(rounds):
+            trainer.targets = shown
             trainer.epoch(number, advance)
     network.freeze()

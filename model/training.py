@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from mgmi.features.csr import ranges
+from mgmi.features.errors import InputError
 from mgmi.features.history import History
-from mgmi.features.targets import CONTEXT, Targets
+from mgmi.features.targets import CONTEXT, Targets, without_robots
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
 from mgmi.model.distributed import place, shared
@@ -29,7 +31,8 @@ def training_targets(history: History, settings: NetworkSettings) -> Targets:
     if settings.train_on != "targets":
         wanted = np.full(len(wanted), settings.train_on == "every_click")
         wanted[sessions.offsets[1:] - 1] = True
-    return Targets.to_learn(sessions, wanted, CONTEXT // 2 if settings.whole_sessions else 1)
+    stride = CONTEXT // 2 if settings.whole_sessions else 1
+    return Targets.to_learn(sessions, without_robots(sessions, wanted), stride)
 
 
 class Trainer:
@@ -89,4 +92,6 @@ class Trainer:
                     total += self.step(targets, rate) * len(targets)
                     done += len(targets)
                     advance(len(targets))
+        if not math.isfinite(total):
+            raise InputError("training diverged. Lower the learning rate: --set learning_rate=...")
         return total / done

@@ -36,6 +36,8 @@ class Chosen:
 
     def caught_up(self, history: History) -> Model:
         """The model, frozen, having also learned from the rest of a longer history."""
+        # No weight has been fitted, or made, for a feature that first appears after training.
+        history = history.with_features_of(self.model.history)
         model = new_model(self.plan, history, self.model.device)
         trained = self.before_dwelling or self.model
         if isinstance(model, Network) and isinstance(trained, Network) and self.course:

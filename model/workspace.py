@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -60,7 +61,8 @@ def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
 
 @contextmanager
 def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
-    """Hold the folder. An interrupted fit leaves it to be resumed; bad input leaves nothing."""
+    """Hold the folder. An interrupted fit leaves it to be resumed; bad input changes nothing."""
+    resumed = (folder / CHECKPOINT).exists()
     with locked(folder):
         if (folder / RECORD).exists():
             raise InputError(f"another mgmi has just finished {folder}.")
@@ -69,14 +71,15 @@ def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
-            resume = f"mgmi fit {folder.parent.parent} --resume"
+            resume = f"mgmi fit {shlex.quote(str(folder.parent.parent))} --resume"
             again = "the same command again" if folder.name.startswith(COMPARED) else resume
             log.info(f"Stopped. To go on, run: {again}")
             raise
         except InputError:
-            shutil.rmtree(folder)
-            with suppress(OSError):
-                folder.parent.rmdir()
+            if not resumed:
+                shutil.rmtree(folder)
+                with suppress(OSError):
+                    folder.parent.rmdir()
             raise
         for leftover in (folder / CHECKPOINT, folder / PLAN, *folder.glob(".*")):
             leftover.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from mgmi.features.history import History
 from mgmi.features.neighbours import Search, find_neighbours
 from mgmi.features.selection import NONE
 from mgmi.features.signals import CANDIDATES, SIGNALS, Signals, session_ages
-from mgmi.features.targets import CONTEXT, UNKNOWN, Targets
+from mgmi.features.targets import CONTEXT, ROBOT, UNKNOWN, Targets, without_robots
 
 HOUR = 3_600_000_000
 
@@ -88,11 +88,26 @@ def test_ages_follow_the_clock_and_one_wrong_date_does_not_stretch_them():
     assert ages[1:].tolist() == [1, 0.5, 0.25, 0]
 
 
+def test_a_date_in_the_future_does_not_age_all_the_others():
+    times = np.append(np.arange(5) * HOUR, 10**15)
+    ages = session_ages(history_of([[0, 1]] * 6, 2, times))
+    assert ages == pytest.approx([4 / 3, 1, 2 / 3, 1 / 3, 0, 0])
+
+
+@pytest.mark.parametrize(("usual", "kept"), [(3, ROBOT), (200, 2000), (900, 5000)])
+def test_only_a_session_far_longer_than_the_others_is_cut_short(usual, kept):
+    sessions = csr([[0] * usual] * 10 + [[1] * 5000] + [[0] * usual] * 10)
+    wanted = without_robots(sessions, np.ones(len(sessions.indices), bool))
+    assert sessions.keep(wanted).lengths.tolist() == [usual] * 10 + [kept] + [usual] * 10
+
+
 def test_derived_views():
     sessions = [[0, 1]] * 9 + [[0, 2]] * 7
     history = history_of(sessions, 4, np.array([HOUR] * 9 + [13 * HOUR] * 7))
     assert frequency(history).indices.tolist() == [2, 1, 0, 0]
-    assert [time_of_day(history).row(item).tolist() for item in range(4)] == [[], [0], [3], []]
+    assert [time_of_day(history).row(item).tolist() for item in range(4)] == [[0, 3], [0], [3], []]
+    one_band = history_of(sessions, 4, np.full(16, HOUR))
+    assert time_of_day(one_band).lengths.tolist() == [1, 1, 1, 0]
 
 
 def test_contexts_skip_unknown_clicks_and_keep_the_latest():

@@ -10,8 +10,10 @@ from polars.testing import assert_frame_equal
 from mgmi import etl
 from mgmi.features.errors import InputError
 from mgmi.features.signal_table import signal_table
-from mgmi.model import Recommender, Run, evaluate, fit, learning, reranker
-from mgmi.model.training import Trainer
+from mgmi.features.targets import ROBOT
+from mgmi.model import Recommender, Run, evaluate, fit, learning, recency, reranker
+from mgmi.model.settings import NetworkSettings
+from mgmi.model.training import Trainer, training_targets
 
 QUICK = {"dim": 16, "epochs": 2, "min_steps": 8, "catch_up_epochs": 1}
 START = datetime(2024, 1, 1)
@@ -186,6 +188,57 @@ def test_a_fit_survives_its_store_being_rebuilt(out, monkeypatch):
     monkeypatch.setattr(Trainer, "epoch", rebuild_first)
     record = fit(out, settings=QUICK).record
     assert (record.checksums, record.test) == (expected.checksums, expected.test)
+
+
+def test_a_robot_is_cut_short_for_learning_and_choosing_but_not_for_test(tmp_path):
+    events = log(100).select("session_id", "item_id", "time")
+    robots = [
+        events.head(1).select(
+            session_id=pl.lit(f"robot{hour}"),
+            item_id="i" + (pl.int_range(2000) % 60).cast(pl.String),
+            time=START + pl.duration(hours=hour, minutes=30, milliseconds=pl.int_range(2000)),
+        )
+        for hour in (5, 85, 95)
+    ]
+    store = etl.build("events", pl.concat([events, *robots]), tmp_path / "out", ties="file")
+    splits, record = store.manifest.counts.splits, fit(store.path, "pop", rerank=False).record
+    learned = training_targets(store.history("train"), NetworkSettings())
+    assert len(learned) == splits["train"].targets - (2000 - ROBOT)
+    assert record.valid["targets"] == splits["valid"].targets - (2000 - ROBOT)
+    assert record.test["targets"] == splits["test"].targets > 2000
+
+
+def test_a_feature_that_first_appears_after_training_takes_no_other_ones_weights(tmp_path):
+    later = pl.col("time") >= START + timedelta(hours=80)
+    events = rewritten(log(100), 80).with_columns(category=pl.when(later).then("category"))
+    stores = {"late": events.drop("price"), "never": events.drop("price", "category")}
+    first, second = (
+        fit(etl.build("events", rows, tmp_path / name).path, settings=QUICK).record.checksums
+        for name, rows in stores.items()
+    )
+    assert first["weights.safetensors"] == second["weights.safetensors"]
+
+
+def test_divergence_while_catching_up_saves_no_run(out, monkeypatch):
+    monkeypatch.setattr(recency, "GENTLE", (1e32, 1.0))
+    with pytest.raises(InputError, match="diverged"):
+        fit(out, settings=QUICK | {"dwell": False}, all_data=True, rerank=False)
+    assert not (out / "runs").exists()
+
+
+def test_resuming_on_a_damaged_store_keeps_the_checkpoint(out, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(recency, "learn_from", interrupt)
+        fit(out, settings=QUICK)
+    array = out / "arrays" / "is_target.npy"
+    array.write_bytes(array.read_bytes()[:-1] + b"\0")
+    before = files(out)
+    with pytest.raises(InputError, match="is damaged"):
+        fit(out, resume=True)
+    assert files(out) == before
 
 
 @pytest.mark.parametrize("sessions", [3, 12])
