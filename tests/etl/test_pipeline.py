@@ -204,3 +204,12 @@ def test_srgnn_keeps_the_latest_fraction(built):
 def test_a_robot_stays_whole(tmp_path):
     log = pl.DataFrame({"session_id": "robot", "item_id": np.arange(50_000) % 97})
     assert build("events", log, tmp_path / "out").sessions["length"].to_list() == [50_000]
+
+
+@pytest.mark.parametrize("form", ["SHOE-{:03}-SIZE-{:02}", "{:08}{:08}", "sku-{:04}{:07}"])
+def test_long_ids_that_are_alike_stay_apart(form, built):
+    """DuckDB's own hash gives many of these the same number."""
+    ids = [form.format(style, size) for style in range(100) for size in range(50)]
+    rows = "".join(f"s{n // 2},{item}\n" for n, item in enumerate(ids))
+    clicks = built("session_id,item_id\n" + rows).sql("SELECT item_id FROM clicks")
+    assert sorted(clicks["item_id"]) == ids
