@@ -1,14 +1,19 @@
 """Writing that is all or nothing: into a hidden draft, which a rename then makes public."""
 
 import fcntl
+import io
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mgmi.features.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 DRAFT = ".mgmi-draft"
 PENDING = ".mgmi-next"
@@ -128,3 +133,9 @@ def flush(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def parquet_bytes(table: "pl.DataFrame") -> bytes:
+    """To be written by Python, because Polars does not report a full disk as an OSError."""
+    table.write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
