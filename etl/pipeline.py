@@ -1,6 +1,5 @@
 """The one pipeline: a source's log to the tables and arrays of a store."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from mgmi.etl.protocols import PROTOCOLS
 from mgmi.etl.sources.log import Log, among
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import SPLITS, Counts, SplitCounts
+from mgmi.features.publish import parquet_bytes
 
 
 def make_sessions(job: Job, log: Log) -> None:
@@ -39,20 +39,15 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     engine.close()
     write_arrays(folder, job.scratch / BARE_SESSIONS, catalog)
     schema = pl.Schema({"reason": pl.String, "rows": pl.Int64})
-    save(pl.DataFrame(list(job.dropped.items()), schema, orient="row"), folder / "dropped.parquet")
+    tables = {"dropped": pl.DataFrame(list(job.dropped.items()), schema, orient="row")}
     for name in ["items", "attributes", "categories", "prices"]:
-        save(getattr(catalog, name), folder / f"{name}.parquet")
+        tables[name] = getattr(catalog, name)
+    for name, table in tables.items():
+        (folder / f"{name}.parquet").write_bytes(parquet_bytes(table))
     counts = count(job, catalog, dict(sizes), folder)
     if not counts.splits["train"].targets:
         raise InputError("no training event after a session's first is among --target-events.")
     return counts, catalog.attribute_names
-
-
-def save(table: pl.DataFrame, path: Path) -> None:
-    """Through memory, because Polars does not report a full disk as an OSError."""
-    buffer = io.BytesIO()
-    table.write_parquet(buffer)
-    path.write_bytes(buffer.getbuffer())
 
 
 def count(job: Job, catalog: Catalog, sessions: dict[int, int], folder: Path) -> Counts:

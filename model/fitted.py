@@ -1,6 +1,5 @@
 """A fitted model with all that it needs, and its files in a run's folder."""
 
-import io
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import nn
 
 from mgmi.features.csr import Csr
 from mgmi.features.history import History
+from mgmi.features.publish import parquet_bytes
 from mgmi.model.base import Model
 from mgmi.model.records import RECORD, Run, damaged
 from mgmi.model.registry import model_class
@@ -38,8 +38,7 @@ class Fitted:
         }
         if self.reranker:
             files["reranker.safetensors"] = weight_bytes(self.reranker)
-        self.items.write_parquet(table := io.BytesIO())
-        files["items.parquet"] = table.getvalue()
+        files["items.parquet"] = parquet_bytes(self.items)
         for name, content in files.items():
             (folder / name).write_bytes(content)
         return {name: zlib.crc32(content) for name, content in files.items()}

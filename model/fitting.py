@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from mgmi.features.publish import flush, new_file
+from mgmi.features.publish import flush, new_file, parquet_bytes
 from mgmi.features.store import Store
 from mgmi.model.distributed import from_first, is_first, joined
 from mgmi.model.evaluation import score_sessions
@@ -87,7 +87,7 @@ def carry_out(
     test, result = store.split_range("test"), None
     if not plan.all_data:
         result = score_sessions(plan.model, fitted, store, np.arange(test.start, test.stop))
-        result.ranks.write_parquet(folder / "test_ranks.parquet")
+        (folder / "test_ranks.parquet").write_bytes(parquet_bytes(result.ranks))
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from mgmi.features.errors import InputError
+from mgmi.features.publish import parquet_bytes
 from mgmi.features.store_files import checksum
 from mgmi.features.tag_communities import METHODS, find_communities, too_slow
 from mgmi.features.tag_graph import tag_graph
@@ -38,8 +39,7 @@ def fit_tags(
             log.warning("No resource has two tags, so every tag is a community by itself.")
         communities = find_communities(taggings, edges, method, seed)
         for name, table in tag_tables(taggings, edges, communities.of_tag).items():
-            with (draft / f"{name}.parquet").open("wb") as file:
-                table.write_parquet(file)
+            (draft / f"{name}.parquet").write_bytes(parquet_bytes(table))
         trial = Trial(taggings, "test", seed)
         manifest = TagManifest(
             method=method,
