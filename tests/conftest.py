@@ -1,4 +1,5 @@
 import logging
+import shutil
 import sys
 
 import pytest
@@ -33,6 +34,18 @@ def sample_log(tmp_path_factory):
 def sample_store(sample_log, tmp_path_factory):
     """The default `mgmi sample`, built. Shared: copy its folder before changing it."""
     return etl.build("cosmetics", sample_log, tmp_path_factory.mktemp("store") / "out")
+
+
+@pytest.fixture
+def out(sample_store, tmp_path):
+    """A copy of that store, to change."""
+    return shutil.copytree(sample_store.path, tmp_path / "out")
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Reads all that a folder holds, to show that nothing in it has changed."""
+    return lambda folder: {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.fixture(scope="session")

@@ -27,10 +27,6 @@ def out(fitted, tmp_path):
     return shutil.copytree(fitted, tmp_path / "out")
 
 
-def files(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
 @pytest.mark.parametrize("month", ["2019-dec", "2020-jan"])
 def test_the_four_commands_on_real_cosmetics_rows(month, command):
     raw = RAW / f"cosmetics-{month}"
@@ -98,12 +94,12 @@ def test_a_store_without_test_targets_is_fitted_but_not_scored(command):
         ("models mgm", 'no model "mgm"'),
     ],
 )
-def test_bad_input_gets_one_message_and_changes_nothing(line, message, command, out):
-    before = files(out.parent)
+def test_bad_input_gets_one_message_and_changes_nothing(line, message, command, out, contents):
+    before = contents(out.parent)
     printed = command(*line.split(), code=2)
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert message in printed.err
-    assert files(out.parent) == before
+    assert contents(out.parent) == before
 
 
 def test_a_run_whose_settings_were_edited_is_refused(command, out):

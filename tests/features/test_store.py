@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +12,6 @@ from mgmi.features.errors import InputError
 from mgmi.features.store import TABLES
 from mgmi.features.summary import summary
 from mgmi.features.table_writer import table_writer
-
-
-@pytest.fixture
-def out(sample_store, tmp_path):
-    return shutil.copytree(
-        sample_store.path, tmp_path / "out", ignore=shutil.ignore_patterns("runs")
-    )
 
 
 def test_other_price_levels_equal_a_build_with_them(sample_log, sample_store, tmp_path):

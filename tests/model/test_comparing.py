@@ -23,12 +23,6 @@ from mgmi.model.workspace import interrupted
 TINY = {"dim": 8, "min_steps": 4}
 
 
-@pytest.fixture
-def out(sample_store, tmp_path):
-    skip = shutil.ignore_patterns("runs", "comparisons")
-    return shutil.copytree(sample_store.path, tmp_path / "out", ignore=skip)
-
-
 def plain_log(sessions):
     """No prices, and one category."""
     items = np.random.default_rng(0).integers(30, size=4 * sessions)

@@ -57,10 +57,6 @@ def out(built, tmp_path):
     return shutil.copytree(built, tmp_path / "out")
 
 
-def files(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
 @pytest.mark.parametrize("model", ["mgmi", "pop"])
 def test_rewriting_the_test_period_changes_nothing_that_is_learned(model, out, tmp_path):
     other = etl.build("events", rewritten(log(), 540), tmp_path / "other").path
@@ -226,7 +222,7 @@ def test_divergence_while_catching_up_saves_no_run(out, monkeypatch):
     assert not (out / "runs").exists()
 
 
-def test_resuming_on_a_damaged_store_keeps_the_checkpoint(out, monkeypatch):
+def test_resuming_on_a_damaged_store_keeps_the_checkpoint(out, monkeypatch, contents):
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -235,10 +231,10 @@ def test_resuming_on_a_damaged_store_keeps_the_checkpoint(out, monkeypatch):
         fit(out, settings=QUICK)
     array = out / "arrays" / "is_target.npy"
     array.write_bytes(array.read_bytes()[:-1] + b"\0")
-    before = files(out)
+    before = contents(out)
     with pytest.raises(InputError, match="is damaged"):
         fit(out, resume=True)
-    assert files(out) == before
+    assert contents(out) == before
 
 
 @pytest.mark.parametrize("sessions", [3, 12])
@@ -263,11 +259,11 @@ def test_a_tiny_log_works(sessions, tmp_path):
         ({"device": "tpu"}, "no device"),
     ],
 )
-def test_bad_options_change_nothing(options, message, out):
-    before = files(out)
+def test_bad_options_change_nothing(options, message, out, contents):
+    before = contents(out)
     with pytest.raises(InputError, match=message):
         fit(out, **options)
-    assert files(out) == before
+    assert contents(out) == before
 
 
 def test_a_damaged_or_newer_run_is_refused(out):

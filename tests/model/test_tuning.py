@@ -14,12 +14,6 @@ from mgmi.model.search_space import search_space
 TINY = {"dim": 8, "min_steps": 4, "epochs": 1}
 
 
-@pytest.fixture
-def out(sample_store, tmp_path):
-    skip = shutil.ignore_patterns("runs", "studies")
-    return shutil.copytree(sample_store.path, tmp_path / "out", ignore=skip)
-
-
 def course(study):
     return [(trial.changes, trial.valid) for trial in study.trials]
 
