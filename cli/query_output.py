@@ -10,7 +10,7 @@ from mgmi.features.database import identifier
 
 BATCH = 50_000
 ROWS_ON_SCREEN = 40
-PLAIN_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN")
+PLAIN_TYPES = ("INT", "FLOAT", "DOUBLE", "BOOLEAN")
 
 
 def print_table(result: duckdb.DuckDBPyRelation) -> None:

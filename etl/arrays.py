@@ -1,6 +1,7 @@
 """The store's arrays and lists, written in pieces so that their size is not bound by memory."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,10 @@ def write_arrays(folder: Path, bare_sessions: Path, catalog: Catalog) -> None:
     copy_column(table, "started_at", arrays / "started_at.npy", np.int64)
     sessions = Csr(offsets_of(table.read(["length"])["length"].to_numpy()), indices)
     np.save(arrays / "sessions.offsets.npy", sessions.offsets)
-    write_sessions(folder / "sessions.parquet", table, sessions, catalog.items["item_id"])
-    write_incidence(arrays, sessions, len(catalog.items))
+    with ThreadPoolExecutor(1) as pool:
+        incidence = pool.submit(write_incidence, arrays, sessions, len(catalog.items))
+        write_sessions(folder / "sessions.parquet", table, sessions, catalog.items["item_id"])
+        incidence.result()
     for name, pairs in feature_pairs(catalog):
         rows = feature_rows(pairs, len(catalog.items))
         np.save(arrays / f"item_{name}.offsets.npy", rows.offsets)

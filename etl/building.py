@@ -37,6 +37,7 @@ COLUMN_SETTINGS = [
     "catalog",
     "attributes",
 ]
+SPLIT_SETTINGS = {"split", "test_days"}
 
 
 def build(
@@ -106,7 +107,9 @@ def choose(
         path = Path(config) / MANIFEST if Path(config).is_dir() else Path(config)
         earlier = Manifest.parse(path.read_bytes(), path)
         source = source or earlier.source
-        given = {**earlier.settings, **newer_catalog(earlier, raw), **given}
+        replaced = SPLIT_SETTINGS if SPLIT_SETTINGS & set(given) else set()
+        repeated = {name: value for name, value in earlier.settings.items() if name not in replaced}
+        given = {**repeated, **newer_catalog(earlier, raw), **given}
     if source not in SOURCES:
         raise InputError(f'there is no source "{source}". Choose from: {", ".join(SOURCES)}.')
     settings = Settings.of(**given)
@@ -142,11 +145,10 @@ def check_destination(out: Path, overwrite: bool) -> None:
 def input_files(raw: object, scratch: Path, catalog: str | None) -> list[InputFile]:
     if isinstance(raw, str | PathLike):
         files = find_files(Path(raw), scratch)
-        if Path(raw).is_dir():
-            files = [
-                file for file in files if str((file.packed or file.path).resolve()) != catalog
-            ] or files
-        return files
+        if not catalog:
+            return files
+        logs = [f for f in files if not (f.packed or f.path).resolve().is_relative_to(catalog)]
+        return logs or files
     return [frame_file(raw, scratch)]
 
 

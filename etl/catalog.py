@@ -15,6 +15,7 @@ from mgmi.etl.items import (
     read_sightings,
 )
 from mgmi.etl.job import Job
+from mgmi.etl.ordering import ROUNDED, refuse_rounded
 from mgmi.etl.sources.log import Log
 from mgmi.features.manifest import SPLITS
 from mgmi.features.price_levels import fit_categories, price_levels, with_edges
@@ -46,6 +47,8 @@ def make_catalog(job: Job, log: Log) -> Catalog:
     facts = all_facts(first, listed, log.attributes)
     prices = item_prices(first, listed, any_number=log.price_statistics is not None)
     items = described(items, facts, median_prices(prices))
+    for ids in items.select("item_id", category="category_id"):
+        refuse_rounded(ids.name, ids.filter(ids.str.contains(ROUNDED)).min())
     fitted = log.price_statistics
     if fitted is None:
         fitted = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)

@@ -4,7 +4,6 @@ import polars as pl
 
 from mgmi.etl.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import ROUNDED, refuse_rounded
 from mgmi.etl.sources.log import Log, prices_of
 from mgmi.features.manifest import SPLITS
 
@@ -19,8 +18,10 @@ def read_sightings(job: Job, log: Log) -> pl.DataFrame:
     """The events grouped by offer and split, in order of first sight."""
     rows = job.engine.frame(step("sightings"))
     rows = rows.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
-    for column in ("item_id", "category"):
-        refuse_rounded(column, rows[column].filter(rows[column].str.contains(ROUNDED)).min())
+    types = set(rows["event"].unique().str.to_lowercase())
+    for name in dict.fromkeys(job.settings.events + job.settings.target_events):
+        if name.lower() not in types:
+            job.note(f'No kept event has the type "{name}". Check its spelling.')
     if log.price_statistics is not None:
         return rows.with_columns(price=pl.lit(None, pl.Float64), category=pl.lit(None, pl.String))
     rows = rows.with_columns(prices_of(job, rows["price"])).with_columns(

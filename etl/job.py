@@ -29,6 +29,8 @@ class Job:
     notes: list[str] = field(default_factory=list)
     typed: bool = True
     """Whether the files so far are all Parquet or JSON."""
+    headers: set[str] = field(default_factory=set)
+    """The names of those files' columns."""
 
     @property
     def price_levels(self) -> int:
@@ -44,6 +46,7 @@ class Job:
         encoding = self.settings.encoding
         layouts = [find_layout(file, columns, self.scratch, encoding, header) for file in files]
         self.typed &= all(layout.kind != "delimited" for layout in layouts)
+        self.headers |= {name for layout in layouts for name in layout.header if name}
         return layouts
 
     def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:
@@ -65,7 +68,7 @@ class Job:
             self.dropped[reason] = self.dropped.get(reason, 0) + rows
             self.rows -= rows
         if not self.rows:
-            raise self.nothing_left("no events are left")
+            raise self.nothing_left("no rows are left")
 
     def nothing_left(self, problem: str) -> InputError:
         if not self.dropped:

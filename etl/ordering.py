@@ -9,7 +9,8 @@ from mgmi.features.errors import InputError
 SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""
 ENOUGH_TIES = 30
-ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]{2}$"
+ROUNDED = "(^|[|])[0-9]([.,][0-9]+)?[eE][+][0-9]{2}($|[|#])"
+"""An id such as 1.48758E+18, alone or as a part of a session's key."""
 NO_TIME = "CAST(NULL AS BIGINT)"
 BARE_SESSIONS = "sessions.parquet"
 
@@ -25,7 +26,7 @@ def order(job: Job, log: Log) -> None:
     refuse_rounded("session_id", example)
     started = "started" if log.has_times else NO_TIME
     engine.export(step("sessions_table", started=started), job.scratch / BARE_SESSIONS)
-    engine.drop("raw_rows", "spans")
+    engine.drop("raw_rows", "spans", "users")
     job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
     engine.drop("clicks")
     if job.settings.protocol == "time" and log.has_times and ties_need_shuffling(job):

@@ -62,7 +62,7 @@ class Settings(BaseModel):
     """The columns that together name a session."""
     user: str | None = None
     """The column of user ids. With no `session`, a user's pauses end their sessions."""
-    gap: str | None = Field(None, pattern=r"^\d{1,9}(\.\d+)?[smhd]$")
+    gap: str | None = None
     """The longest pause within a session: "30m" by default."""
     item: str | None = None
     time: Names = []
@@ -76,7 +76,7 @@ class Settings(BaseModel):
     attributes: Names = []
     """The columns to keep as attributes. By default brand, and all others of the catalogue."""
 
-    time_format: str | None = Field(None, pattern="%|^(dmy|mdy|excel|s|ms|us|ns)$")
+    time_format: str | None = None
     """A strptime pattern, "dmy", "mdy", "excel", or a unit since 1970. Else the data tells."""
     time_zone: str = "UTC"
     """The zone of times that name none."""
@@ -112,6 +112,20 @@ class Settings(BaseModel):
     def check_fraction(cls, text: str) -> str:
         if not re.fullmatch(r"\d*\.?\d+|\d+/[1-9]\d*", text) or not 0 < Fraction(text) <= 1:
             raise ValueError("give a share above 0 and up to 1, such as 1/64")
+        return text
+
+    @field_validator("gap")
+    @classmethod
+    def check_gap(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r"\d{1,9}(\.\d+)?[smhd]", text):
+            raise ValueError("give a number and s, m, h or d, such as 30m")
+        return text
+
+    @field_validator("time_format")
+    @classmethod
+    def check_time_format(cls, text: str | None) -> str | None:
+        if text is not None and not re.search("%|^(dmy|mdy|excel|s|ms|us|ns)$", text):
+            raise ValueError("give dmy, mdy, excel, s, ms, us, ns, or a pattern such as %d.%m.%Y")
         return text
 
     @field_validator("time_zone")

@@ -1,5 +1,6 @@
 """The `time` protocol: nothing from the future reaches training."""
 
+from datetime import UTC, datetime
 from fractions import Fraction
 
 from mgmi.etl.engine import step
@@ -22,8 +23,11 @@ GIVEN_SPLITS = {
 
 
 def split(job: Job, log: Log) -> None:
+    is_given = log.has_split and not job.settings.changed("split", "test_days")
+    if not is_given:
+        job.engine.drop("raw_rows")  # The largest table, and only a given split still reads it.
     sessions = find_spans(job)
-    if log.has_split and not job.settings.changed("split", "test_days"):
+    if is_given:
         keep_given_split(job)
     else:
         valid_from, test_from = periods(job, sessions)
@@ -43,7 +47,15 @@ def periods(job: Job, sessions: int) -> tuple[int, int]:
                 f"the log covers {(last - first) / DAY:.1f} days: too few to train before {days:g} "
                 "days of validation and as many of test. Give a smaller --test-days."
             )
-        return last + 1 - 2 * length, last + 1 - length
+        valid_from, test_from = last + 1 - 2 * length, last + 1 - length
+        between = f"started >= {valid_from} AND started < {test_from}"
+        if not job.engine.value(f"SELECT count(*) FROM spans WHERE {between}"):
+            end = datetime.fromtimestamp(last // 10**6, UTC).date()
+            raise InputError(
+                f"the log ends on {end}, and no session starts in the days left for validation. "
+                "If that date is wrong, remove its rows; or give a larger --test-days."
+            )
+        return valid_from, test_from
     train, valid, test = (Fraction(str(share)) for share in job.settings.split)
 
     def start_after(share: Fraction) -> int:

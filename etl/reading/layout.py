@@ -106,4 +106,13 @@ def delimited_layout(
     if header and not best[0]:
         unnamed = [""] * (len(layout.header) - len(header))
         return replace(layout, header=header + unnamed, skip=layout.skip - 1)
-    return layout
+    return layout if all(layout.header[-1:]) else without_spare_columns(layout, text)
+
+
+def without_spare_columns(layout: Layout, text: str) -> Layout:
+    """Separators may trail the header and not every row, as Excel writes them."""
+    named = max((place + 1 for place, name in enumerate(layout.header) if name), default=1)
+    lines = islice(io.StringIO(text.rpartition("\n")[0], newline=""), layout.skip, None)
+    widths = map(len, csv.reader(lines, delimiter=layout.delimiter))
+    narrowest = min((width for width in widths if width >= named), default=None)
+    return replace(layout, header=layout.header[:narrowest])

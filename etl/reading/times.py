@@ -1,5 +1,6 @@
 """Times as people write them, turned by SQL into microseconds since 1970 UTC."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ SPREADSHEET_DAYS = (36_526, 55_000)
 
 NUMBER = "^[0-9]+([.,][0-9]+)?$"
 COMPACT = (
-    "^((?:19|20)[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])Z?)?$"
+    "^((?:19|20)[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])?Z?)?$"
 )
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 MONTH = f"({MONTHS.replace(' ', '|')})[a-z]*[.]?"
@@ -77,13 +78,13 @@ def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list
     [(count, numbers, largest)] = fetch(counts)
     if not count:
         return []
-    if numbers == count and largest > 10**8 and not 1.9e13 < largest < 2.1e13:
+    if numbers == count and largest > 10**8 and not re.match(COMPACT, f"{largest:.0f}"):
         return [epoch(column)]
 
     def most(pattern: str, value: str) -> str:
         return f"max(CASE WHEN {matches(column, pattern)} THEN {value} END)"
 
-    first, second = (f"TRY_CAST({part(column, YEAR_LAST, n)} AS INT)" for n in (1, 2))
+    first, second, third = (f"TRY_CAST({part(column, YEAR_LAST, n)} AS INT)" for n in (1, 2, 3))
     not_compact = f"CASE WHEN NOT {matches(column, COMPACT)} THEN {size} END"
     [(largest, example, most_first, most_second)] = fetch(
         f"SELECT {most(NUMBER, not_compact)}, {most(YEAR_LAST, column)}, "
@@ -96,6 +97,13 @@ def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list
         )
     forms = [compact(column) if largest is None else epoch(column)]
     if example:
+        # Of `24-03-14`, the part that takes the most values is not the year.
+        spreads = f"count(DISTINCT {third}) > count(DISTINCT {first}) AND max({third}) <= 31"
+        if order is None and fetch(f"SELECT {spreads} FROM {rows}")[0][0]:
+            raise InputError(
+                f'the date in "{example}" may start with its year. Say how to read it with '
+                "--time-format: dmy, mdy, or a pattern such as '%y-%m-%d %H:%M'."
+            )
         if order is None and (most_first > 12) == (most_second > 12):
             raise InputError(
                 f'the date in "{example}" may be day first or month first, and the other rows do '
@@ -108,7 +116,7 @@ def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list
 
 
 def epoch(column: str, unit: str | None = None) -> str:
-    """With no unit, the size tells: any time from 1974 to 5000 has just one reading."""
+    """With no unit, the size tells: any time from 1977 to 5000 has just one reading."""
     size = number(column)
     scaled = {
         name: f"TRY_CAST(round({size} * {factor}) AS BIGINT)"

@@ -8,10 +8,21 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column, plain
 from mgmi.etl.reading.files import InputFile, find_files
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources.log import Log, among, define_log, facts, known, prices_of, times
+from mgmi.etl.sources.log import (
+    MISSING,
+    NO_ITEM,
+    Log,
+    among,
+    define_log,
+    facts,
+    known,
+    prices_of,
+    times,
+)
 from mgmi.features.errors import InputError
 
 ITEM = ("item_id", "item", "product_id")
+TIME = ("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date")
 CATEGORY = ("category", "category_id")
 RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "row", "name", "value"}
 
@@ -35,13 +46,14 @@ def read(job: Job, files: list[InputFile]) -> Log:
         "timed",
         session_id=session_key([name for name in columns if name.startswith("session_")]),
         user_id=known("user_id"),
+        item_id=known("item_id", NO_ITEM),
         category=known("category"),
-        **{name: name for name in ["item_id", "time_text", "event", "price", "split"]},
+        **{name: name for name in ["time_text", "event", "price", "split"]},
         **{f"attribute_{n}": known(column) for n, column in enumerate(found.values())},
     )
     log = Log(loaded, has_times, by_user, "split" in loaded.found, list(map(attribute, found)))
     if settings.catalog:
-        log.catalog = read_catalog(job, Path(settings.catalog))
+        log.catalog = read_catalog(job, Path(settings.catalog), loaded.found)
     described = {*log.attributes, *log.catalog["name"].unique()}
     if missing := [name for name in settings.attributes if attribute(name) not in described]:
         raise InputError(f'no file has values in a column "{missing[0]}". Check --attributes.')
@@ -66,8 +78,7 @@ def log_columns(settings: Settings) -> dict[str, Column]:
         columns[f"session_{n}"] = column(name, ("session_id", "session"), flag, required=True)
     for n, name in enumerate(settings.time or [""]):
         timed = by_user or bool(settings.changed("test_days", "time_format", "time_zone"))
-        usual = ("time", "timestamp", "event_time", "datetime")
-        columns[f"time_{n}"] = column(name, usual, "--time", required=timed)
+        columns[f"time_{n}"] = column(name, TIME, "--time", required=timed)
     for n, name in enumerate(settings.attributes or ["brand"]):
         columns[f"extra_{n}"] = Column((name,), required=False)
     return columns
@@ -101,7 +112,7 @@ def attribute(header: str) -> str:
     return f"catalog_{name}" if plain(name) in RESERVED else name
 
 
-def read_catalog(job: Job, path: Path) -> pl.DataFrame:
+def read_catalog(job: Job, path: Path, in_log: set[str]) -> pl.DataFrame:
     settings = job.settings
     columns = {
         "item_id": Column((*filter(None, [settings.item]), *ITEM, "id", "sku"), "--item"),
@@ -109,6 +120,9 @@ def read_catalog(job: Job, path: Path) -> pl.DataFrame:
         "price": Column((settings.price or "price", "price"), required=False),
         "category": Column((*filter(None, [settings.category]), *CATEGORY), required=False),
     }
+    for alias, named in [("price", settings.price), ("category", settings.category)]:
+        if named and alias not in in_log:
+            columns[alias] = Column((named,), f"--{alias}")
     layouts = job.layouts(find_files(path, job.scratch), columns)
     header = layouts[0].header
     taken = {column.find(header) for column in columns.values()}
@@ -118,5 +132,6 @@ def read_catalog(job: Job, path: Path) -> pl.DataFrame:
     }
     columns |= {alias: Column((name,), required=False) for alias, name in names.items()}
     table = job.read_small(layouts, columns)
+    table = table.with_columns(pl.exclude("item_id").replace(MISSING, None))
     table = table.with_columns(prices_of(job, table["price"]).cast(pl.String))
     return facts(table.rename({alias: attribute(name) for alias, name in names.items()}))

@@ -14,9 +14,9 @@ from mgmi.features.errors import InputError
 CATALOG_SCHEMA = pl.Schema(
     {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}
 )
-MISSING = (
-    "'NA', 'N/A', 'NULL', 'null', 'None', 'nan', 'NaN', '\\N', 'undefined', '(not set)', '#N/A'"
-)
+NO_ITEM = ("NULL", "\\N", "undefined", "(not set)", "#N/A")
+"""How databases, trackers and spreadsheets write a missing value. No item has such an id."""
+MISSING = (*NO_ITEM, "NA", "N/A", "null", "None", "nan", "NaN")
 TEXT_COLUMNS = [
     "session_id",
     "user_id",
@@ -72,9 +72,9 @@ def chosen_events(job: Job, types: list[str]) -> list[str]:
     return chosen
 
 
-def known(column: str) -> str:
-    """Databases and spreadsheets write a missing value as a word, which must not become an id."""
-    return f"CASE WHEN {column} NOT IN ({MISSING}) THEN {column} END"
+def known(column: str, missing: tuple[str, ...] = MISSING) -> str:
+    """Null in place of the words for a missing value, which must not become an id."""
+    return f"CASE WHEN {column} NOT IN ({', '.join(map(literal, missing))}) THEN {column} END"
 
 
 def among(column: str, values: list[str]) -> str:
@@ -94,8 +94,7 @@ def facts(table: pl.DataFrame) -> pl.DataFrame:
 def prices_of(job: Job, texts: pl.Series) -> pl.Series:
     """The number in each text."""
     numbers = read_prices(texts.drop_nulls().unique().sort(), job.settings.decimal, job.typed)
-    junk = [text for text, price in numbers.items() if price is None]
-    if junk := [text for text in junk if f"'{text}'" not in MISSING]:
+    if junk := [text for text, price in numbers.items() if price is None and text not in MISSING]:
         job.note(
             f'{len(junk):,} different prices, such as "{junk[0][:40]}", are unreadable: unknown.'
         )

@@ -1,3 +1,3 @@
 -- Sessions that are in no split leave here.
-SELECT row_num, session_id, item_id, time, offer, splits.split_num
+SELECT row_num, session_id, time, offer, splits.split_num
 FROM clicks JOIN splits USING (session_id)

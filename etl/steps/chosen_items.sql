@@ -1,3 +1,3 @@
 SELECT *
 FROM clicks
-WHERE item_id IN (SELECT item_id FROM chosen)
+WHERE offer IN (SELECT offer FROM offers JOIN chosen USING (item_id))

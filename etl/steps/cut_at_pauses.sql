@@ -9,5 +9,5 @@ WITH paused AS (
         ) AS visit
     FROM paused
 )
-SELECT row_num, session_id || '#' || CAST(visit AS VARCHAR) AS session_id, item_id, time, offer
+SELECT row_num, session_id || '#' || CAST(visit AS VARCHAR) AS session_id, time, offer
 FROM counted

@@ -1,3 +1,10 @@
+WITH frequent AS (
+    SELECT item_id
+    FROM clicks JOIN offers USING (offer)
+    WHERE $counted
+    GROUP BY item_id
+    HAVING count(*) >= $least
+)
 SELECT *
 FROM clicks
-WHERE item_id IN (SELECT item_id FROM clicks WHERE $counted GROUP BY item_id HAVING count(*) >= $least)
+WHERE offer IN (SELECT offer FROM offers JOIN frequent USING (item_id))

@@ -1,3 +1,3 @@
 -- What each offer stands for.
-SELECT DISTINCT offer, item_id, event, price, category $attributes
+SELECT DISTINCT offer, $fields
 FROM checked

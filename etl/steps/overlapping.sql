@@ -1,7 +1,8 @@
 -- Without full times, equal rows are real repeats. But where two files hold the same run of rows
 -- for a session (and a date), the exports overlap, and the later file's run goes.
 WITH placed AS (
-    SELECT clicks.*, $file AS file, $date AS date, row_hash % 2147483647 AS row_code
+    SELECT clicks.*, $file AS file, $date AS date,
+        row_hash % 2147483647 + offer % 2147483647 AS row_code
     FROM clicks JOIN log USING (row_num)
 ), runs AS (
     SELECT session_id, date, file, count(*) AS length, sum(row_code) AS code
@@ -12,5 +13,5 @@ WITH placed AS (
     FROM runs
     QUALIFY length = 1 OR file = min(file) OVER (PARTITION BY session_id, date, length, code)
 )
-SELECT row_num, session_id, item_id, time, offer
+SELECT row_num, session_id, time, offer
 FROM placed JOIN kept USING (session_id, date, file)

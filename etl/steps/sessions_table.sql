@@ -2,5 +2,5 @@
 SELECT sessions.session_id, CAST(session_num AS INT) AS session_num, user_id,
     CASE split_num WHEN 0 THEN 'train' WHEN 1 THEN 'valid' ELSE 'test' END AS split,
     make_timestamp($started) AS started_at, CAST(length AS INT) AS length
-FROM sessions JOIN log ON row_num = first_row
+FROM sessions LEFT JOIN users ON row_num = first_row
 ORDER BY 2

@@ -146,7 +146,7 @@ REFUSED = {
     "no rows": HEADER,
     r'no column "item_id".*It has: session_id, SKU.*--item': "session_id,SKU\n1,2\n",
     'two columns "item_id"': "session_id,item_id,item_id\n1,2,3\n",
-    "no events are left.*session of one event: 1": HEADER + "s,a,2024-03-04,1\n",
+    "no rows are left.*session of one event: 1": HEADER + "s,a,2024-03-04,1\n",
     "1 of 3 rows are malformed.*line 4": HEADER + ROWS + "s,c",
     "unreadable time: 1, first 'soon'.*line 4": HEADER + ROWS + "s,c,soon,1\n",
     "line 2, opens a quote": HEADER + 's,"a,2024-03-04,1\n' + SOME,
