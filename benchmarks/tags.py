@@ -1,26 +1,18 @@
 """How `mgmi tags fit` grows, and what communities are worth: python benchmarks/tags.py DATA"""
 
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import polars as pl
+from timing import MGMI, cost_of
 
 from mgmi.cli.output import print_table
 from mgmi.etl.tags import read_tags
 from mgmi.features.tag_store import TagStore
 from mgmi.model.tag_evaluation import Trial
-
-# A child's peak memory starts at its parent's, so a small process goes between.
-PEAK_OF_COMMAND = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def tenfold(rows: pl.DataFrame) -> pl.DataFrame:
@@ -45,11 +37,8 @@ def measure_fit(rows: pl.DataFrame) -> tuple[dict[str, int], float, float]:
     with tempfile.TemporaryDirectory() as folder:
         raw, out = Path(folder, "rows.csv"), Path(folder, "out")
         rows.write_csv(raw)
-        start = time.perf_counter()
-        command = [Path(sys.executable).with_name("mgmi"), "tags", "fit", raw, out]
-        kilobytes = subprocess.check_output([sys.executable, "-c", PEAK_OF_COMMAND, *command])
-        seconds = time.perf_counter() - start
-        return TagStore.open(out).manifest.counts, seconds, int(kilobytes) / 1024
+        seconds, peak = cost_of(MGMI, "tags", "fit", raw, out)
+        return TagStore.open(out).manifest.counts, seconds, peak / 2**20
 
 
 def single_tags(rows: pl.DataFrame, split: str) -> float:

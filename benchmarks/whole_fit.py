@@ -9,10 +9,9 @@ the rate that it keeps up for 15 seconds.
 import argparse
 import json
 import subprocess
-import sys
 from pathlib import Path
 
-from etl import run
+from timing import MGMI, cost_of
 
 RECBOLE_TARGETS = 719_470
 
@@ -23,12 +22,11 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--seed", default=0)
     options = parser.parse_args()
-    mgmi = Path(sys.executable).with_name("mgmi")
-    seconds, memory = run(mgmi, "fit", options.store, "--seed", options.seed)
+    seconds, peak = cost_of(MGMI, "fit", options.store, "--seed", options.seed)
     side = [options.recbole, Path(__file__).with_name("recbole_side.py"), options.data]
     printed = subprocess.check_output([*side, "--train", "SRGNN", "--seconds", "15"])
     epoch = RECBOLE_TARGETS / json.loads(printed)["train_targets_per_second"]["SRGNN"]
-    print(f"mgmi fit: {seconds:.0f} s, {memory:.2f} GB. One epoch of RecBole: {epoch:.0f} s.")
+    print(f"mgmi fit: {seconds:.0f} s, {peak / 1e9:.2f} GB. One epoch of RecBole: {epoch:.0f} s.")
 
 
 if __name__ == "__main__":
