@@ -1,5 +1,7 @@
 """The `mgmi` command. Commands import their libraries when called, so start-up stays instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -51,6 +53,7 @@ app.add_typer(tags.app, name="tags")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting torch's and numba's modules at exit takes a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids and titles print whatever the locale.
     notes = logging.getLogger("mgmi")
