@@ -16,6 +16,7 @@ from mgmi.features.targets import Targets
 from mgmi.model.base import Model
 from mgmi.model.hardware import linear, repeatable
 from mgmi.model.metrics import accuracy, merit
+from mgmi.model.optimiser import LazyAdam
 from mgmi.model.scoring import chunks, scores_of
 
 log = logging.getLogger("mgmi")
@@ -147,10 +148,8 @@ def learn(reranker: Reranker, inputs: Tensor, empty: Tensor, answers: Tensor) ->
     nn.init.zeros_(reranker.last.weight)
     steps = max(EPOCHS * len(answers) // BATCH, LEAST_STEPS)
     order = torch.cat([torch.randperm(len(answers)) for _ in range(EPOCHS)])
-    optimiser = torch.optim.AdamW(reranker.parameters(), weight_decay=0.05, fused=True)
+    optimiser = LazyAdam(reranker, weight_decay=0.05, decoupled=True)
     for step, rows in enumerate(order.tensor_split(min(steps, len(order)))):
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
         logits = reranker(inputs[rows].float()).masked_fill(empty[rows], -torch.inf)
         F.cross_entropy(logits, answers[rows]).backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        optimiser.step(LEARNING_RATE * min((step + 1) / 20, 1 - step / steps))
