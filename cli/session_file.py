@@ -30,7 +30,8 @@ SELECT session_id FROM {rows} WHERE session_id IS NOT NULL
 GROUP BY session_id ORDER BY min(row_num)
 """
 ORDERED = """
-SELECT session_num, session_id, item_id FROM sessions LEFT JOIN clicks USING (session_id)
+SELECT session_num, session_id, item_id
+FROM sessions LEFT JOIN clicks USING (session_id) LEFT JOIN offers USING (offer)
 ORDER BY session_num, time, row_num
 """
 
