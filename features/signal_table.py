@@ -32,10 +32,7 @@ def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
 
 def write_signals(store: Store, split: str, output: str | Path) -> None:
     """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
-    output = Path(output)
-    if any(output.resolve() == (store.path / name).resolve() for name in store.manifest.files):
-        raise InputError(f"{output} is one of the store's own tables. Name another file.")
-    with table_writer(output) as write:
+    with table_writer(Path(output)) as write:
         for part in signal_parts(store, split):
             write(part)
 
