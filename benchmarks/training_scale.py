@@ -1,6 +1,7 @@
 """How an epoch and the rest of a fit grow with the store.
 
     python benchmarks/training_scale.py STORE [--parts 2]
+    python benchmarks/training_scale.py STORE --make-wide    # a made-up store of 500,000 items
 
 An epoch has 16 equal parts, each with one refresh of the graph. This runs the first few and scales
 their time up, then times the re-ranker's set-up and the scoring of 5,000 validation targets.
@@ -11,8 +12,11 @@ import resource
 from contextlib import suppress
 from time import perf_counter
 
+import numpy as np
+import polars as pl
 import torch
 
+from mgmi import etl
 from mgmi.features import Store
 from mgmi.model.evaluation import rank_in_stages
 from mgmi.model.fitted import Fitted
@@ -20,6 +24,20 @@ from mgmi.model.planning import make_plan
 from mgmi.model.reranker import Reranker
 from mgmi.model.training import PARTS, Trainer, training_targets
 from mgmi.model.validating import new_model, validation_targets
+
+
+def make_wide(out, items=500_000, sessions=300_000):
+    """Sessions of 7 clicks. Half the clicks follow a power law, and the rest visit every item."""
+    random, clicks = np.random.default_rng(0), np.arange(7 * sessions)
+    common = (items ** random.random(len(clicks))).astype(int) - 1
+    item = np.where(clicks % 2, common, random.permutation(items)[clicks // 2 % items])
+    log = {
+        "session_id": clicks // 7,
+        "item_id": item,
+        "category": item % 300,
+        "price": item % 97 + 1,
+    }
+    etl.build("events", pl.DataFrame(log), out)
 
 
 def epoch_seconds(trainer, parts):
@@ -40,7 +58,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     parser.add_argument("--parts", type=int, default=2)
+    parser.add_argument("--make-wide", action="store_true")
     options = parser.parse_args()
+    if options.make_wide:
+        make_wide(options.store)
+        return
     store = Store.open(options.store)
     history = store.history("train")
     network = new_model(make_plan(store), history, torch.device("cpu"))

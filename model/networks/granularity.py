@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from mgmi.features.csr import Csr, offsets_of
 from mgmi.model.networks.layers import bag_softmax, bag_sum
 
+BLOCK = 1 << 16
+"""Items blended at a time. The gate holds a dozen vectors for each."""
+
 
 class FeatureView(nn.Module):
     """Attention over the values in an item's feature hyperedge (Eq. 7-8). Node 0 is "unknown"."""
@@ -45,6 +48,9 @@ class GranularityEncoder(nn.Module):
 
     def forward(self, own: Tensor, items: Tensor | None) -> Tensor:
         """(items, dim) -> (items, dim)"""
+        if items is None and len(own) > BLOCK:
+            blocks = torch.arange(len(own)).split(BLOCK)
+            return torch.cat(list(map(self, own.split(BLOCK), blocks)))
         tables = [view.get_parameter("embedding.weight") for view in self.views]
         views = [view(table, items) for view, table in zip(self.views, tables, strict=True)]
         if len(views) < 2:

@@ -93,6 +93,13 @@ def test_the_softmax_loss_matches_its_plain_formula(draws):
     assert loss.item() == pytest.approx(np.mean(losses), rel=1e-5)
 
 
+def test_a_large_catalogue_is_blended_in_blocks_to_the_same_result(monkeypatch):
+    network = network_of(made_up_history(), "fast")
+    whole = network.propagate()[1]
+    monkeypatch.setattr("mgmi.model.networks.granularity.BLOCK", 7)
+    torch.testing.assert_close(network.propagate()[1], whole)
+
+
 def test_the_cache_hides_the_sessions_being_learned():
     history = made_up_history()
     graph, hidden = network_of(history, "fast").hypergraph, np.arange(40, 81)
