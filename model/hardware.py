@@ -63,7 +63,8 @@ def reuse_freed_memory() -> None:
     """glibc hands large blocks back to the system, and each step then pays a third of its time
     in page faults to get them again. Tell it to keep them."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 128 << 20)
         libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(arena_max, 1)  # Or each thread would keep as much again.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mgmi.features.history import History
 from mgmi.features.selection import NONE, ranks_of, top_items
-from mgmi.features.signals import SIGNALS, Signals
+from mgmi.features.signals import CANDIDATES, SIGNALS, Signals
 from mgmi.features.targets import Targets
 from mgmi.model.base import Model
 from mgmi.model.hardware import linear, repeatable
@@ -127,14 +127,16 @@ def fit_reranker(model: Model, targets: Targets, seed: int) -> Reranker | None:
 
 def examples(reranker: Reranker, model: Model, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """Inputs, which places are empty, and the target's place, wherever it is a candidate."""
-    inputs, empty, answers = [], [], []
+    inputs = torch.empty(len(targets), CANDIDATES, WIDTH, dtype=torch.float16)
+    empty, answers, held = [], [], 0
     for part in chunks(model, targets):
         shortlist = reranker.shortlist(part, scores_of(model, part))
         rows, places = np.nonzero(shortlist.items == part.items[:, None])
-        inputs.append(torch.from_numpy(shortlist.inputs[rows]).half())
+        inputs[held : held + len(rows)] = torch.from_numpy(shortlist.inputs[rows])
         empty.append(torch.from_numpy(shortlist.items[rows] == NONE))
         answers.append(torch.from_numpy(places))
-    return torch.cat(inputs), torch.cat(empty), torch.cat(answers)
+        held += len(rows)
+    return inputs[:held], torch.cat(empty), torch.cat(answers)
 
 
 def learn(reranker: Reranker, inputs: Tensor, empty: Tensor, answers: Tensor) -> None:
