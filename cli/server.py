@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -141,6 +142,8 @@ def serve(
     web page could read the answers, by pointing a name of its own at that address.
     """
     recommender = Recommender.load(run)
+    # A second thread gains little on one session, and waits 100 times longer when cores are busy.
+    torch.set_num_threads(1)
     recommender.recommend(recommender.ids[:2])  # Loads the compiled kernels.
     app = create_app(recommender)
     with listen(host, port) as listener:
