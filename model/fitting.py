@@ -16,7 +16,7 @@ from mgmi.features.store import Store
 from mgmi.model.distributed import from_first, is_first, joined
 from mgmi.model.evaluation import score_sessions
 from mgmi.model.fitted import ITEM_COLUMNS, Fitted
-from mgmi.model.hardware import choose_device
+from mgmi.model.hardware import choose_device, return_freed_memory
 from mgmi.model.metrics import accuracy
 from mgmi.model.planning import make_plan, plan_to_resume
 from mgmi.model.records import PLAN, RECORD, Plan, Record, Run
@@ -74,6 +74,7 @@ def carry_out(
     valid, course = validation_targets(store), chosen.course
     valid_scores, reranker = accuracy(rank_targets(chosen.model, valid)), None
     if plan.rerank and is_first():
+        return_freed_memory()
         reranker = fit_reranker(chosen.model, valid, plan.seed)
 
     model = chosen.caught_up(store.history("test" if plan.all_data else "valid"))

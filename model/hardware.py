@@ -63,8 +63,13 @@ def reuse_freed_memory() -> None:
     """glibc hands large blocks back to the system, and each step then pays a third of its time
     in page faults to get them again. Tell it to keep them."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 128 << 20)
         libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(arena_max, 1)  # Or each thread would keep as much again.
+
+
+def return_freed_memory() -> None:
+    """Give back what `reuse_freed_memory` has kept, or the next stage's needs would add to it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

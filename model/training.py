@@ -14,7 +14,7 @@ from mgmi.features.targets import CONTEXT, Targets, without_robots
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
 from mgmi.model.distributed import place, shared
-from mgmi.model.hardware import mixed_precision, repeatable, reuse_freed_memory
+from mgmi.model.hardware import mixed_precision, repeatable, return_freed_memory, reuse_freed_memory
 from mgmi.model.optimiser import LazyAdam
 from mgmi.model.settings import NetworkSettings
 from mgmi.model.softmax import SoftmaxLoss
@@ -94,4 +94,5 @@ class Trainer:
                     advance(len(targets))
         if not math.isfinite(total):
             raise InputError("training diverged. Lower the learning rate: --set learning_rate=...")
+        return_freed_memory()
         return total / done
