@@ -12,7 +12,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.manifest import SPLITS, Manifest, Split
 from mgmi.features.store_files import StoreFiles
 
-# Each library loads in the method that needs it: `mgmi sql` needs no Polars, and a fit no DuckDB.
+# Each library loads in the method that needs it: `mgmi sql` needs no Polars.
 if TYPE_CHECKING:
     import duckdb
     import polars as pl

@@ -39,10 +39,6 @@ class Pairs:
         total = values.new_zeros(len(self.lengths), *values.shape[1:])
         return total.index_add_(0, self.prefix, values)
 
-    def mean(self, values: Tensor) -> Tensor:
-        """(pairs, dim) -> (prefixes, dim)"""
-        return self.sum(values) / self.lengths[:, None]
-
 
 class Batch:
     """Prefixes, none empty. Consecutive ones with the same start share a *window* of clicks, so a

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from mgmi.features.csr import Csr, distinct_pairs
 from mgmi.features.history import History
+from mgmi.features.signals import main_values
 from mgmi.model.base import Encoded, Network, unit
 from mgmi.model.batch import Batch
 from mgmi.model.networks.hypergraph import Hypergraph
@@ -110,12 +111,13 @@ class CoHhn(Network):
     def __init__(self, settings: CoHhnSettings, history: History) -> None:
         super().__init__(settings, history)
         dim, item = settings.dim, np.arange(history.item_count)
-        self.level = level = main_nodes(history.item_features["price_level"])
-        self.category = category = main_nodes(history.item_features["category"])
+        # Node 0 is "unknown".
+        self.level = level = main_values(history.item_features["price_level"]) + 1
+        self.category = category = main_values(history.item_features["category"]) + 1
         self.level_embedding = nn.Embedding(int(level.max()) + 1, dim)
         self.category_embedding = nn.Embedding(int(category.max()) + 1, dim)
 
-        def pool(nodes: NDArray[np.int64], neighbours: NDArray[np.int64]) -> Pool:
+        def pool(nodes: NDArray[np.integer], neighbours: NDArray[np.integer]) -> Pool:
             return Pool(settings, distinct_pairs(nodes, neighbours, int(nodes.max()) + 1))
 
         self.level_items, self.level_categories = pool(level, item), pool(level, category)
@@ -173,10 +175,3 @@ class CoHhn(Network):
         interest, _ = self.attention(items, bag_mean(items, prefix_bags(batch)), batch)
         price, interest = self.co_guide(price, interest)
         return Encoded(torch.cat([interest, price], 1))
-
-
-def main_nodes(values: Csr) -> NDArray[np.int64]:
-    """Each item's first value plus 1. Node 0 is "unknown"."""
-    nodes, known = np.zeros(values.rows, np.int64), values.lengths > 0
-    nodes[known] = values.indices[values.offsets[:-1][known]] + 1
-    return nodes
