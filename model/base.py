@@ -64,13 +64,20 @@ class ItemEmbedding(nn.Embedding):
         super().__init__(history.item_count, dim, sparse=True)
         # An item that nobody clicked has nothing of its own: only its features speak for it.
         clicked = torch.tensor(history.clicks_per_item > 0, dtype=torch.float32)[:, None]
+        self.read_whole = True
         self.register_buffer("clicked", None if clicked.all() else clicked, persistent=False)
 
     def rows(self, items: Tensor | None) -> Tensor:
         """The given distinct, ascending items; with None, all."""
+        self.read_whole = items is None
         if items is None:
             return self.weight if self.clicked is None else self.weight * self.clicked
         return self(items) if self.clicked is None else self(items) * self.clicked[items]
+
+    def keep_read_rows(self) -> None:
+        """Ranks share a dense gradient. Make it sparse again, as it is in a single process."""
+        if not self.read_whole and self.weight.grad is not None and not self.sparse:
+            self.weight.grad = self.weight.grad.to_sparse(1)
 
 
 class Network(Model):

@@ -1,9 +1,12 @@
 """Training under torchrun. Each rank learns its share of every batch; the first one writes."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from itertools import count
 
 import torch
 import torch.distributed as dist
@@ -11,6 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 NAME_BYTES = 512
+MEETINGS = count()
 
 
 def place() -> tuple[int, int]:
@@ -32,10 +36,21 @@ def joined(device: torch.device) -> Iterator[None]:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not is_first():
         logging.getLogger("mgmi").setLevel(logging.WARNING)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    # A group's threads end only when nothing holds it, and one that outlives Python aborts the
+    # process. This module would hold the group that exists when DDP first imports it.
+    import_module("torch.distributed.nn")
+    # torchrun's store outlasts a group, so the next fit must not read this one's addresses.
+    store, rank, ranks = next(dist.rendezvous("env://"))
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+        store=dist.PrefixStore(f"mgmi-{next(MEETINGS)}", store),
+        rank=rank,
+        world_size=ranks,
+    )
     try:
         yield
     finally:
+        gc.collect()  # DDP's wrappers hold the group too, and are in reference cycles.
         dist.destroy_process_group()
 
 
@@ -48,11 +63,11 @@ def from_first(text: str) -> str:
     return bytes(letters.tolist()).rstrip(b"\0").decode()
 
 
-def shared(loss: nn.Module, device: torch.device) -> nn.Module:
+def shared(loss: nn.Module) -> nn.Module:
     """The module, with its gradients averaged over the ranks."""
     if not dist.is_initialized():
         return loss
     for module in loss.modules():
-        if isinstance(module, nn.Embedding) and device.type == "cuda":
+        if isinstance(module, nn.Embedding):
             module.sparse = False  # NCCL adds up dense gradients only.
-    return DistributedDataParallel(loss, broadcast_buffers=False, find_unused_parameters=True)
+    return DistributedDataParallel(loss, forward_sync_buffers=False, find_unused_parameters=True)

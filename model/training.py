@@ -45,7 +45,7 @@ class Trainer:
         self.network, self.targets, self.seed = network, targets, seed
         self.settings = settings = schedule or network.settings
         self.optimiser = LazyAdam(network, settings.weight_decay)
-        self.loss = shared(SoftmaxLoss(network), network.device)
+        self.loss = shared(SoftmaxLoss(network))
         shrunk = max(len(targets) // settings.min_steps, SMALLEST_BATCH)
         self.batch_size = min(settings.batch_size, shrunk)
         reuse_freed_memory()
@@ -73,6 +73,7 @@ class Trainer:
         with mixed_precision(self.network.device):
             loss = self.loss(Batch(targets[start : max(stop, start + 1)], self.network.device))
         (loss * ((stop - start) * ranks / len(targets))).backward()
+        self.network.item_embedding.keep_read_rows()
         self.optimiser.step(learning_rate)
         return loss.item()
 
