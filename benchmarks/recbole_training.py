@@ -20,7 +20,7 @@ import torch
 from mgmi.etl import build
 from mgmi.features.store import Store
 from mgmi.features.targets import later_targets
-from mgmi.model.registry import MODELS
+from mgmi.model.registry import model_class
 from mgmi.model.scoring import rank_targets
 from mgmi.model.training import Trainer, training_targets
 
@@ -41,7 +41,7 @@ THEIR_SETTINGS = {
 
 
 def new_model(name, history, changes):
-    return MODELS[name](MODELS[name].settings_class.checked(changes), history)
+    return model_class(name)(model_class(name).settings_class.checked(changes), history)
 
 
 def training_rate(name, history, changes, seconds):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mgmi.cli.session_file import open_sessions
+from mgmi.etl.session_file import open_sessions
 from mgmi.etl.settings import Settings
 from mgmi.features.errors import InputError
 from mgmi.features.table_writer import table_writer

@@ -4,8 +4,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from mgmi.cli.options import DeviceOption, RecipeOption, SetOption, StoreArgument, parse_settings
-from mgmi.cli.output import JsonFlag, note, print_json, print_table
+from mgmi.cli.options import (
+    DeviceOption,
+    EpochsOption,
+    JsonFlag,
+    RecipeOption,
+    SetOption,
+    StoreArgument,
+    parse_settings,
+)
+from mgmi.cli.output import note, print_json, print_table
 from mgmi.features.errors import InputError
 
 
@@ -29,7 +37,7 @@ def compare(
         typer.Option(metavar="KEY=V1,V2", help="Vary a setting, or price_levels, of one model."),
     ] = None,
     recipe: RecipeOption = "fast",
-    epochs: Annotated[int | None, typer.Option(help="Passes over training, at most.")] = None,
+    epochs: EpochsOption = None,
     settings: SetOption = None,
     rerank: Annotated[bool, typer.Option(help="Give every model a re-ranker.")] = False,
     device: DeviceOption = "auto",

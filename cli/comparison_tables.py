@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mgmi.cli.markup import Table
+from mgmi.cli.output import Table
 from mgmi.cli.scores import KINDS
 from mgmi.model.comparisons import Comparison, Result
 
@@ -21,7 +21,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
         rows = [[name(comparison, result), *row] for result in results if (row := cells(result))]
         if rows:
             title = f"{title} ({comparison.protocol} protocol)"
-            tables.append(Table(title, ["model" if of_models else "variant", *header], rows))
+            tables.append(Table(["model" if of_models else "variant", *header], rows, title))
 
     add(
         f"{comparison.title}: test, {first.test['targets']:,} targets, in percent",

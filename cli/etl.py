@@ -6,12 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from mgmi.cli.info import print_overview
-from mgmi.cli.output import JsonFlag, print_json
+from mgmi.cli.options import JsonFlag, option
+from mgmi.cli.output import print_json
 from mgmi.features.errors import InputError
-
-
-def option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def etl(
@@ -51,7 +48,7 @@ def etl(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a store; keep its runs.")
     ] = False,
-    as_json: JsonFlag = False,
+    json: JsonFlag = False,
 ) -> None:
     """Build a store from a raw log.
 
@@ -68,10 +65,10 @@ def etl(
     given: dict[str, Any] = {
         name: ",".join(value) if isinstance(value, list | tuple) else value
         for name, value in context.params.items()
-        if name not in ("places", "as_json") and value not in (None, (), [])
+        if name not in ("places", "json") and value not in (None, (), [])
     }
     store = build(places[0] if len(places) == 3 else None, *places[-2:], **given)
-    if as_json:
+    if json:
         print_json(overview(store))
     else:
         print_overview(overview(store))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from mgmi.cli.options import DeviceOption, RunArgument
-from mgmi.cli.output import JsonFlag, print_json
+from mgmi.cli.options import DeviceOption, JsonFlag, RunArgument
+from mgmi.cli.output import print_json
 from mgmi.cli.scores import print_scores
 
 

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mgmi.cli.etl import option
-from mgmi.cli.options import RunArgument
-from mgmi.cli.recommend import (
+from mgmi.cli.filters import (
     CountOption,
     EncodingOption,
     ExcludeOption,
@@ -15,6 +13,7 @@ from mgmi.cli.recommend import (
     OnlyOption,
     read_filters,
 )
+from mgmi.cli.options import RunArgument, option
 
 
 def export(
@@ -36,6 +35,6 @@ def export(
     from mgmi.model.recommender import Recommender
 
     recommender = Recommender.load(run)
-    filters = read_filters(recommender, only, exclude, item, encoding)
+    filters = read_filters(recommender.numbers, only, exclude, item, encoding)
     paths = exporting.export(recommender, output, format=format, k=k, verbatim=verbatim, **filters)
     print(*paths, sep="\n")

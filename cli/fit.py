@@ -4,17 +4,27 @@ from typing import Annotated
 
 import typer
 
-from mgmi.cli.options import DeviceOption, RecipeOption, SetOption, StoreArgument, parse_settings
-from mgmi.cli.output import JsonFlag, note, print_json
+from mgmi.cli.options import (
+    DeviceOption,
+    EpochsOption,
+    JsonFlag,
+    ModelOption,
+    RecipeOption,
+    SeedOption,
+    SetOption,
+    StoreArgument,
+    parse_settings,
+)
+from mgmi.cli.output import note, print_json
 from mgmi.cli.scores import print_scores
 
 
 def fit(
     out: StoreArgument,
-    model: Annotated[str, typer.Option(help="One of those that mgmi models lists.")] = "mgmi",
+    model: ModelOption = "mgmi",
     recipe: RecipeOption = "fast",
-    epochs: Annotated[int | None, typer.Option(help="Passes over training, at most.")] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    epochs: EpochsOption = None,
+    seed: SeedOption = 0,
     settings: SetOption = None,
     name: Annotated[str | None, typer.Option(help="The run's folder under OUT/runs.")] = None,
     rerank: Annotated[bool, typer.Option(help="Fit a re-ranker on top of the model.")] = True,

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from mgmi.cli.options import StoreArgument
-from mgmi.cli.output import JsonFlag, print_json, print_table
+from mgmi.cli.options import JsonFlag, StoreArgument
+from mgmi.cli.output import print_json, print_table
 
 
-def info(out: StoreArgument, as_json: JsonFlag = False) -> None:
+def info(out: StoreArgument, json: JsonFlag = False) -> None:
     """Show a store's counts, what was dropped and why, checks of its data, and its runs."""
     from mgmi.features import Store
     from mgmi.features.summary import summary
 
     found = summary(Store.open(out))
-    if as_json:
+    if json:
         print_json(found)
         return
     print_overview(found)

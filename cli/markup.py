@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from mgmi.cli.output import cell_text
+from mgmi.cli.output import Table, cell_text
 
 LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -19,18 +18,12 @@ LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
 }
 
 
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[object]]
-
-
 def markdown(tables: Sequence[Table], remarks: Sequence[str]) -> str:
     def line(cells: Sequence[object]) -> str:
         return "| " + " | ".join(map(markdown_text, cells)) + " |"
 
     blocks = []
-    for title, header, rows in tables:
+    for header, rows, title, _ in tables:
         rule = "|---|" + "--:|" * (len(header) - 1)
         blocks += [markdown_text(title), "\n".join([line(header), rule, *map(line, rows)])]
     return "\n\n".join([*blocks, *map(markdown_text, remarks)])
@@ -43,7 +36,7 @@ def latex(tables: Sequence[Table], remarks: Sequence[str]) -> str:
         return " & ".join(map(latex_text, cells)) + r" \\"
 
     lines = [r"% Needs \usepackage{booktabs,adjustbox}."]
-    for number, (title, header, rows) in enumerate(tables):
+    for number, (header, rows, title, _) in enumerate(tables):
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(title)}}}"]
         lines += [r"\begin{adjustbox}{max width=\linewidth}"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", line(header)]

@@ -14,8 +14,7 @@ def models(
     from mgmi.model.registry import MODELS, model_class
 
     if model is None:
-        lines = [(name, (kind.__doc__ or "").splitlines()[0]) for name, kind in MODELS.items()]
-        print_table(["model", "what it is"], lines)
+        print_table(["model", "what it is"], ((name, text) for name, (_, text) in MODELS.items()))
         return
     settings = model_class(model).settings_class
     fast, paper = (settings.checked(values).model_dump() for values in ({}, settings.paper))

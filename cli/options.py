@@ -1,16 +1,25 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mgmi.features.errors import InputError
 
+
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
 StoreArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A store that mgmi etl built.")]
 RunArgument = Annotated[
     Path, typer.Argument(metavar="RUN", help="A run, or a store for the run of its latest fit.")
 ]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+ModelOption = Annotated[str, typer.Option(help="One of those that mgmi models lists.")]
+EpochsOption = Annotated[int | None, typer.Option(help="Passes over training, at most.")]
+SeedOption = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RecipeOption = Annotated[str, typer.Option(help="fast, or paper for the paper's own settings.")]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 SetOption = Annotated[

@@ -3,16 +3,25 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
-
-import typer
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+from typing import NamedTuple
 
 CONTROLS = {
     code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
 }
 """Users' text must not drive the terminal."""
+
+
+class Table(NamedTuple):
+    """For the terminal, Markdown, LaTeX and the report alike."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+    marked: int | None = None
+    """A row to stand out in the report."""
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], int | float) for row in self.rows)
 
 
 def note(text: str) -> None:
@@ -25,21 +34,21 @@ def print_json(value: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     """Numbers are set right, and floats get two decimals. Text is never read as markup."""
+    import rich.table
     from rich import box
     from rich.console import Console
-    from rich.table import Table
     from rich.text import Text
 
-    rows = list(rows)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(header, list(rows))
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, name in enumerate(header):
-        numeric = any(isinstance(row[column], int | float) for row in rows)
-        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(cell_text(value)) for value in row))
+        numeric = table.is_numeric(column)
+        grid.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(Text(cell_text(value)) for value in row))
     if title:
         print(title)
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
 
 
 def cell_text(value: object) -> str:

@@ -5,19 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mgmi.cli.etl import option
-from mgmi.cli.options import RunArgument
-from mgmi.cli.output import JsonFlag, note, print_json, print_table
+from mgmi.cli.filters import (
+    CountOption,
+    EncodingOption,
+    ExcludeOption,
+    ItemOption,
+    OnlyOption,
+    read_filters,
+)
+from mgmi.cli.options import JsonFlag, RunArgument, option
+from mgmi.cli.output import note, print_json, print_table
 from mgmi.features.errors import InputError
 
 if TYPE_CHECKING:
     from mgmi.model.recommender import Recommendations, Recommender
-
-CountOption = Annotated[int, typer.Option("-k", min=1, help="How many to recommend.")]
-OnlyOption = Annotated[Path | None, option("FILE", "Recommend only the items in this list.")]
-ExcludeOption = Annotated[Path | None, option("FILE", "Never recommend the items in this list.")]
-ItemOption = Annotated[str | None, option("COL", "The column of item ids in these files.")]
-EncodingOption = Annotated[str, option("NAME", "Of text files.")]
 
 
 def recommend(
@@ -56,7 +57,7 @@ def recommend(
     from mgmi.model.recommender import Recommender
 
     recommender = Recommender.load(run)
-    filters = read_filters(recommender, only, exclude, item, encoding)
+    filters = read_filters(recommender.numbers, only, exclude, item, encoding)
     filters["exclude_seen"] = exclude_seen
     if sessions and output:
         from mgmi.cli.bulk import recommend_file
@@ -80,21 +81,6 @@ def recommend(
         print_json(result)
     else:
         print_recommendations(recommender, result)
-
-
-def read_filters(
-    recommender: "Recommender",
-    only: Path | None,
-    exclude: Path | None,
-    item: str | None,
-    encoding: str,
-) -> dict[str, Any]:
-    files = {name: path for name, path in {"only": only, "exclude": exclude}.items() if path}
-    if not files:
-        return {}
-    from mgmi.cli.id_list import read_ids
-
-    return {key: read_ids(path, recommender.numbers, item, encoding) for key, path in files.items()}
 
 
 def print_recommendations(recommender: "Recommender", result: "Recommendations") -> None:

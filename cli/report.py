@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mgmi.cli.etl import option
+from mgmi.cli.options import option
 from mgmi.features.errors import extra
 
 

@@ -6,7 +6,7 @@ from mgmi.cli.output import print_table
 
 if TYPE_CHECKING:
     from mgmi.model.evaluation import Evaluation
-    from mgmi.model.records import Record
+    from mgmi.model.records import Record, Scores
 
 MEASURES = ("P@10", "MRR@10", "P@20", "MRR@20")
 KINDS = {
@@ -16,11 +16,16 @@ KINDS = {
 }
 
 
-def print_scores(result: "Record | Evaluation") -> None:
+def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
+    """The test scores by label: with the re-ranker first, if there is one."""
     model, test = result.model, result.test or {}
-    rows = {model: test}
     if result.test_without_rerank:
-        rows = {f"{model}, re-ranked": test, model: result.test_without_rerank}
+        return {f"{model}, re-ranked": test, model: result.test_without_rerank}
+    return {model: test}
+
+
+def print_scores(result: "Record | Evaluation") -> None:
+    test, rows = result.test or {}, stages(result)
     print_table(
         ["model", *MEASURES],
         ([name, *map(scores.get, MEASURES)] for name, scores in (rows | result.baselines).items()),

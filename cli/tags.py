@@ -1,11 +1,12 @@
 """mgmi tags fit | compare | recommend | show"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from mgmi.cli.output import JsonFlag, note, print_json, print_table
+from mgmi.cli.options import JsonFlag, SeedOption, option
+from mgmi.cli.output import note, print_json, print_table
 
 app = typer.Typer(
     help="Find communities of tags, and recommend resources from them.",
@@ -20,23 +21,19 @@ UNSCORED = "No user has tagged five resources, so none can be held out and there
 TagFolder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder from mgmi tags fit.")]
 
 
-def column_option(text: str) -> Any:
-    return typer.Option(metavar="COL", help=text)
-
-
 @app.command()
 def fit(
     raw: Annotated[Path, typer.Argument(metavar="RAW", help="A file, or a folder of files.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")],
-    user: Annotated[str | None, column_option("Who tagged.")] = None,
-    item: Annotated[str | None, column_option("The resource.")] = None,
-    tag: Annotated[str | None, column_option("The tag, or its id.")] = None,
-    time: Annotated[list[str] | None, column_option("One column, or year,month,day.")] = None,
+    user: Annotated[str | None, option("COL", "Who tagged.")] = None,
+    item: Annotated[str | None, option("COL", "The resource.")] = None,
+    tag: Annotated[str | None, option("COL", "The tag, or its id.")] = None,
+    time: Annotated[list[str] | None, option("COL", "One column, or year,month,day.")] = None,
     tag_names: Annotated[Path | None, typer.Option(help="A file of tag ids and names.")] = None,
     time_format: Annotated[str | None, typer.Option(help="As in mgmi etl.")] = None,
     encoding: Annotated[str, typer.Option(help="Of every file, such as latin-1.")] = "utf-8",
     method: Annotated[str, typer.Option(help=f"One of {METHODS}.")] = "leiden",
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    seed: SeedOption = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a tag folder.")] = False,
     json: JsonFlag = False,
 ) -> None:

@@ -4,15 +4,23 @@ from typing import Annotated
 
 import typer
 
-from mgmi.cli.options import DeviceOption, RecipeOption, SetOption, StoreArgument, parse_settings
-from mgmi.cli.output import JsonFlag, print_json, print_table
+from mgmi.cli.options import (
+    DeviceOption,
+    JsonFlag,
+    ModelOption,
+    RecipeOption,
+    SetOption,
+    StoreArgument,
+    parse_settings,
+)
+from mgmi.cli.output import print_json, print_table
 
 SHOWN = 5
 
 
 def tune(
     out: StoreArgument,
-    model: Annotated[str, typer.Option(help="One of those that mgmi models lists.")] = "mgmi",
+    model: ModelOption = "mgmi",
     minutes: Annotated[float, typer.Option(help="The time budget of this call.")] = 10,
     trials: Annotated[int | None, typer.Option(help="Stop once the study has so many.")] = None,
     recipe: RecipeOption = "fast",

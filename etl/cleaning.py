@@ -10,13 +10,7 @@ from mgmi.features.errors import InputError
 
 def clean(job: Job, log: Log) -> None:
     loaded = log.loaded
-    job.rows = loaded.rows_read
-    if not job.rows:
-        raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
-    job.drop("malformed row", loaded.malformed)
-    job.drop("repeated header", loaded.headers)
-    job.drop("other event type", loaded.unwanted)
-    job.note_malformed(loaded)
+    job.open_ledger(loaded)
     find_offers(job, log)
     repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
     copies = find_copies(job) if repeats_are_copies else 0

@@ -55,9 +55,20 @@ class Job:
         self.note_malformed(loaded)
         return table
 
+    def open_ledger(self, loaded: Loaded) -> None:
+        """Enter the rows that were read, and those that the reader itself left out."""
+        self.rows = loaded.rows_read
+        if not self.rows:
+            raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
+        self.drop("malformed row", loaded.malformed)
+        self.drop("repeated header", loaded.headers)
+        self.drop("other event type", loaded.unwanted)
+        self.note_malformed(loaded)
+
     def note_malformed(self, loaded: Loaded) -> None:
         if loaded.malformed:
-            self.note(f"Malformed rows left out: {loaded.malformed:,}, first at {loaded.faults[0]}")
+            count, place = loaded.malformed, loaded.first_fault
+            self.note(f"Malformed rows left out: {count:,}, first at {place}")
 
     def keep(self, name: str, reason: str, **values: object) -> None:
         """Replace the table `clicks` by a step's rows. `reason` is for those it leaves out."""

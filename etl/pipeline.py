@@ -12,6 +12,7 @@ from mgmi.etl.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.etl.protocols import PROTOCOLS
+from mgmi.etl.sources.events import NO_TIMES
 from mgmi.etl.sources.log import Log, among
 from mgmi.features.errors import InputError
 from mgmi.features.manifest import SPLITS, Counts, SplitCounts
@@ -19,6 +20,8 @@ from mgmi.features.publish import parquet_bytes
 
 
 def make_sessions(job: Job, log: Log) -> None:
+    if not log.has_times:
+        job.note(NO_TIMES)
     clean(job, log)
     PROTOCOLS[job.settings.protocol](job, log)
     order(job, log)

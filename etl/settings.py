@@ -7,9 +7,7 @@ from fractions import Fraction
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     field_validator,
@@ -17,6 +15,7 @@ from pydantic import (
 )
 
 from mgmi.features.errors import InputError
+from mgmi.features.frozen import Frozen
 from mgmi.features.store import MAX_PRICE_LEVELS
 
 SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
@@ -34,10 +33,8 @@ Names = Annotated[list[str], BeforeValidator(listed)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Settings(BaseModel):
+class Settings(Frozen):
     """A list may also be given as one text with commas."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     protocol: Literal["time", "cohhn", "srgnn"] = "time"
     """How sessions are filtered and split. The last two repeat published set-ups."""

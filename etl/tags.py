@@ -19,13 +19,12 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import find_files
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources.events import ITEM, column, joined
+from mgmi.etl.sources.events import ITEM, TIME, column, joined
 from mgmi.etl.sources.log import Log, define_log, known, times
 from mgmi.features.errors import InputError
 from mgmi.features.tag_store import TagLog
 
 RESOURCE = (*ITEM, "resource_id", "resource")
-TIME = ("time", "timestamp", "event_time", "datetime", "date")
 
 
 def read_tags(
@@ -83,13 +82,7 @@ def is_glossary(layout: Layout, columns: dict[str, Column]) -> bool:
 
 def read_rows(job: Job, layouts: list[Layout], columns: dict[str, Column]) -> pl.DataFrame:
     loaded = job.engine.load("raw", layouts, columns)
-    if not loaded.rows_read:
-        raise InputError(f"{loaded.files[0].name} has a header, and no rows.")
-    job.rows = loaded.rows_read
-    job.drop("malformed row", loaded.malformed)
-    job.drop("repeated header", loaded.headers)
-    for fault in loaded.faults[:5]:
-        job.note(f"Malformed row at {fault}")
+    job.open_ledger(loaded)
     if "time_0" not in loaded.found:
         job.note("With no times, the resources held out are a seeded draw. Name them with --time.")
     time_text = joined([known(name) for name in columns if name.startswith("time_")])

@@ -23,6 +23,12 @@ class Csr(NamedTuple):
     def row(self, number: int) -> NDArray[np.int32]:
         return self.indices[self.offsets[number] : self.offsets[number + 1]]
 
+    def firsts(self, missing: int) -> NDArray[np.int32]:
+        """Each row's first entry, or `missing`."""
+        values, filled = np.full(self.rows, missing, np.int32), self.lengths > 0
+        values[filled] = self.indices[self.offsets[:-1][filled]]
+        return values
+
     def head(self, rows: int) -> "Csr":
         """The first rows, with no copy."""
         return Csr(self.offsets[: rows + 1], self.indices[: self.offsets[rows]])

@@ -78,3 +78,18 @@ class History:
     @cached_property
     def clicks_per_item(self) -> NDArray[np.int64]:
         return np.bincount(self.sessions.indices, minlength=self.item_count)
+
+    @cached_property
+    def session_ages(self) -> NDArray[np.float64]:
+        """Each session's age, by the clock where there is one, as a share of the history's span.
+
+        One wrong date cannot stretch the span: it is twice the median age, and a date far past all
+        the others counts as the latest of them.
+        """
+        ages = np.arange(self.sessions.rows)[::-1]
+        if (times := self.started_at) is not None:
+            middle, late = np.quantile(times, [0.5, 0.99], method="lower")
+            now = times[times <= late + 2 * (late - middle)].max()
+            if now > middle:
+                ages = np.maximum(now - times, 0)
+        return ages / max(2 * float(np.median(ages)), 1)

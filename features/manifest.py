@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import JsonValue
 
 from mgmi.features.errors import InputError
+from mgmi.features.frozen import Frozen
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -15,22 +16,18 @@ Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Input(Record):
+class Input(Frozen):
     name: str
     bytes: int
     sha256: str
 
 
-class Checksum(Record):
+class Checksum(Frozen):
     bytes: int
     crc32: int
 
 
-class SplitCounts(Record):
+class SplitCounts(Frozen):
     sessions: int
     events: int
     targets: int
@@ -38,7 +35,7 @@ class SplitCounts(Record):
     """Items known by the end of this split."""
 
 
-class Counts(Record):
+class Counts(Frozen):
     rows_read: int
     dropped: dict[str, int]
     """Rows by reason. With `events` they add up to `rows_read`."""
@@ -49,7 +46,7 @@ class Counts(Record):
     splits: dict[Split, SplitCounts]
 
 
-class Contents(Record):
+class Contents(Frozen):
     """The file that lists a folder's other files."""
 
     file_name: ClassVar[str]

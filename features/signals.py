@@ -57,11 +57,11 @@ class Signals:
         self.history, clicks = history, history.sessions.indices
         self.event_sessions = history.sessions.owners().astype(np.int32)
         self.item_events = distinct_pairs(clicks, np.arange(len(clicks)), history.item_count)
-        ages = session_ages(history)
+        ages = history.session_ages
         self.recency = (0.5 ** (ages / HALF_LIVES[1])).astype(np.float32)
         self.of_item = item_signals(history, ages[self.event_sessions])
         self.category, self.level = (
-            main_values(history.item_features[name]) for name in ("category", "price_level")
+            history.item_features[name].firsts(NONE) for name in ("category", "price_level")
         )
 
     def __call__(
@@ -83,21 +83,6 @@ class Signals:
         return candidates, values
 
 
-def session_ages(history: History) -> NDArray[np.float64]:
-    """Each session's age, by the clock where there is one, as a share of the history's span.
-
-    One wrong date cannot stretch the span: it is twice the median age, and a date far past all
-    the others counts as the latest of them.
-    """
-    ages = np.arange(history.sessions.rows)[::-1]
-    if (times := history.started_at) is not None:
-        middle, late = np.quantile(times, [0.5, 0.99], method="lower")
-        now = times[times <= late + 2 * (late - middle)].max()
-        if now > middle:
-            ages = np.maximum(now - times, 0)
-    return ages / max(2 * float(np.median(ages)), 1)
-
-
 def item_signals(history: History, click_ages: NDArray[np.float64]) -> NDArray[np.float32]:
     """(items, OF_ITEM)"""
     clicks, counts = history.sessions.indices, history.clicks_per_item
@@ -107,12 +92,6 @@ def item_signals(history: History, click_ages: NDArray[np.float64]) -> NDArray[n
     np.minimum.at(last, clicks, click_ages)
     repeat_rate = (counts - history.item_sessions.lengths + 0.5) / (counts + 3)
     return np.stack([counts, *faded, first.clip(max=1), last, repeat_rate], 1, dtype=np.float32)
-
-
-def main_values(feature: Csr) -> NDArray[np.int32]:
-    values, known = np.full(feature.rows, NONE, np.int32), feature.lengths > 0
-    values[known] = feature.indices[feature.offsets[:-1][known]]
-    return values
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -39,13 +39,10 @@ def csv_text(batch: pl.DataFrame, header: bool, marked: pl.Expr | None = FORMULA
     return batch.write_csv(include_header=header)
 
 
-def is_ours(path: Path) -> bool:
-    """Whether a store, a tag folder or a run beside the file lists it."""
-    markers = [path.with_name(name) for name in ("manifest.json", "tags.json", "run.json")]
-    listed = any(
-        file.is_file() and f'"{path.name}":'.encode() in file.read_bytes() for file in markers
-    )
-    return listed or (path.name == "test_ranks.parquet" and markers[-1].is_file())
+def is_listed(path: Path) -> bool:
+    """Whether a store, a tag folder or a run beside the file has it among its own."""
+    lists = [path.with_name(name) for name in ("manifest.json", "tags.json", "run.json")]
+    return any(file.is_file() and f'"{path.name}":'.encode() in file.read_bytes() for file in lists)
 
 
 @contextmanager
@@ -59,7 +56,7 @@ def table_writer(
     """
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path} has no known format. End its name in .csv or .parquet.")
-    if is_ours(path.resolve()):
+    if is_listed(path.resolve()):
         raise InputError(f"{path} is one of a store's or a run's own tables. Name another file.")
     with new_file(path) as draft, draft.open("wb") as file, ExitStack() as stack:
         parquet = None

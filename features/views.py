@@ -46,7 +46,7 @@ def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
         for key, kind in SCORES.items():
             name = f"{split}_{key.lower().replace('@', '')}"
             columns.append(f"TRY_CAST(run -> '{split}' ->> '{key}' AS {kind}) AS {name}")
-    records = literal(json.dumps(list(finished_runs(runs))))
+    records = literal(json.dumps(list(run_records(runs))))
     connection.execute(
         f"CREATE VIEW runs AS SELECT {', '.join(columns)}, run AS details "
         f"FROM unnest(CAST(CAST({records} AS JSON) AS JSON[])) AS records(run)"
@@ -54,7 +54,7 @@ def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def finished_runs(runs: Path) -> Iterator[object]:
+def run_records(runs: Path) -> Iterator[object]:
     for path in sorted(runs.glob("[!.]*/run.json")):
         try:
             yield json.loads(path.read_bytes())

@@ -16,8 +16,6 @@ from mgmi.model.settings import NetworkSettings, Settings
 
 
 class Model(nn.Module):
-    """The first line of a subclass's docstring describes it in `mgmi models`."""
-
     settings_class: ClassVar[type[Settings]] = Settings
     popularity: Tensor
 

@@ -5,8 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
+from mgmi.features.frozen import Frozen
 from mgmi.model.records import Scores
 
 log = logging.getLogger("mgmi")
@@ -17,11 +18,7 @@ Kind = Literal["models", "ablation", "additions", "sweep"]
 Verdict = Literal["clear gain", "no clear gain", "clear loss"]
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Difference(Part):
+class Difference(Frozen):
     """One result less another, in points, with its paired 95% interval."""
 
     against: str
@@ -31,7 +28,7 @@ class Difference(Part):
     verdict: Verdict
 
 
-class Result(Part):
+class Result(Frozen):
     """A model or a variant. Figures are in percent, and are means over its runs."""
 
     label: str
@@ -55,7 +52,7 @@ class Result(Part):
     """The MGMI-CEHCN paper's figures, where source and protocol are that paper's."""
 
 
-class Comparison(Part):
+class Comparison(Frozen):
     format: Literal[1] = 1
     kind: Kind
     title: str

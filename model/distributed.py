@@ -11,6 +11,7 @@ from itertools import count
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
 NAME_BYTES = 512
@@ -40,10 +41,10 @@ def joined(device: torch.device) -> Iterator[None]:
     # process. This module would hold the group that exists when DDP first imports it.
     import_module("torch.distributed.nn")
     # torchrun's store outlasts a group, so the next fit must not read this one's addresses.
-    store, rank, ranks = next(dist.rendezvous("env://"))
+    store, rank, ranks = next(rendezvous("env://"))
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-        store=dist.PrefixStore(f"mgmi-{next(MEETINGS)}", store),
+        store=dist.PrefixStore(f"mgmi-{next(MEETINGS)}", store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=ranks,
     )

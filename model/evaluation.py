@@ -12,7 +12,7 @@ from mgmi.features.csr import Csr
 from mgmi.features.errors import InputError
 from mgmi.features.selection import NONE, ranks_of, top_items
 from mgmi.features.store import Store
-from mgmi.features.targets import UNKNOWN, Targets, locate
+from mgmi.features.targets import Targets, locate
 from mgmi.model.counting import Pop, SessionPop
 from mgmi.model.fitted import Fitted
 from mgmi.model.hardware import choose_device
@@ -89,7 +89,7 @@ def score_sessions(
     everything, model = store.history("test"), fitted.model
     clicks = everything.sessions.take(sessions)
     wanted = everything.is_target[everything.sessions.entries(sessions)]
-    numbers = item_numbers(fitted.items, store.items["item_id"])
+    numbers = fitted.numbers_of(store.items["item_id"])
     targets = Targets.to_score(Csr(clicks.offsets, numbers[clicks.indices]), wanted)
 
     events, owners = locate(clicks, wanted)
@@ -151,12 +151,6 @@ def coverage(tops: NDArray[np.int32], item_count: int) -> dict[str, float]:
     """The share of the model's items that stand in at least one list, in percent."""
     shown = {cutoff: np.setdiff1d(tops[:, :cutoff], [NONE]) for cutoff in CUTOFFS}
     return {f"coverage@{k}": 100 * len(items) / item_count for k, items in shown.items()}
-
-
-def item_numbers(items: pl.DataFrame, ids: pl.Series) -> NDArray[np.int32]:
-    """Each id's row in `items`, or UNKNOWN."""
-    rows = pl.int_range(len(items), dtype=pl.Int32, eager=True)
-    return ids.replace_strict(items["item_id"], rows, default=UNKNOWN).to_numpy().astype(np.int32)
 
 
 def repeats(sessions: Csr) -> NDArray[np.bool_]:

@@ -1,19 +1,19 @@
 """A fitted model with all that it needs, and its files in a run's folder."""
 
-import zlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import safetensors.numpy
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from mgmi.features.csr import Csr
 from mgmi.features.history import History
 from mgmi.features.publish import parquet_bytes
+from mgmi.features.targets import UNKNOWN
 from mgmi.model.base import Model
 from mgmi.model.records import RECORD, Run, damaged
 from mgmi.model.registry import model_class
@@ -30,37 +30,32 @@ class Fitted:
     items: pl.DataFrame
     """ITEM_COLUMNS. Row `n` is the model's item `n`."""
 
-    def save(self, folder: Path) -> dict[str, int]:
-        """Write the files, and return their checksums."""
+    def numbers_of(self, ids: pl.Series) -> NDArray[np.int32]:
+        """Each id's item, or UNKNOWN."""
+        rows = pl.int_range(len(self.items), dtype=pl.Int32, eager=True)
+        numbers = ids.replace_strict(self.items["item_id"], rows, default=UNKNOWN)
+        return numbers.to_numpy().astype(np.int32)
+
+    def files(self) -> dict[str, bytes]:
         files = {
             "history.safetensors": history_bytes(self.model.history),
             "weights.safetensors": weight_bytes(self.model),
         }
         if self.reranker:
             files["reranker.safetensors"] = weight_bytes(self.reranker)
-        files["items.parquet"] = parquet_bytes(self.items)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        return {name: zlib.crc32(content) for name, content in files.items()}
+        return files | {"items.parquet": parquet_bytes(self.items)}
 
     @classmethod
     def load(cls, run: Run, device: torch.device) -> "Fitted":
-        def read(name: str) -> bytes:
-            file = run.path / name
-            content = file.read_bytes() if file.is_file() else b""
-            if zlib.crc32(content) != run.record.checksums.get(name):
-                raise damaged(file)
-            return content
-
         def fill(module: nn.Module, name: str) -> None:
-            weights = safetensors.torch.load(read(name))
+            weights = safetensors.torch.load(run.read(name))
             try:
                 module.load_state_dict(weights)
             except RuntimeError:  # The weights are whole, so the settings are not theirs.
                 raise damaged(run.path / RECORD) from None
 
-        history, kind = history_from(read("history.safetensors")), model_class(run.record.model)
-        reranker = None
+        history = history_from(run.read("history.safetensors"))
+        kind, reranker = model_class(run.record.model), None
         with torch.random.fork_rng([]):
             model = kind(kind.settings_class.checked(run.record.settings), history)
             fill(model, "weights.safetensors")
@@ -68,7 +63,7 @@ class Fitted:
                 reranker = Reranker(history)
                 fill(reranker, "reranker.safetensors")
         model.to(device).freeze()
-        return cls(model, reranker, pl.read_parquet(read("items.parquet")))
+        return cls(model, reranker, pl.read_parquet(run.read("items.parquet")))
 
 
 def weight_bytes(module: nn.Module) -> bytes:

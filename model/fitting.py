@@ -19,11 +19,11 @@ from mgmi.model.fitted import ITEM_COLUMNS, Fitted
 from mgmi.model.hardware import choose_device, return_freed_memory
 from mgmi.model.metrics import accuracy
 from mgmi.model.planning import make_plan, plan_to_resume
-from mgmi.model.records import PLAN, RECORD, Plan, Record, Run
+from mgmi.model.records import PLAN, RECORD, TEST_RANKS, Plan, Record, Run, write_files
 from mgmi.model.reranker import fit_reranker
 from mgmi.model.scoring import rank_targets
 from mgmi.model.validating import choose, validation_targets
-from mgmi.model.workspace import CHECKPOINT, check_name, fitting_in, new_folder
+from mgmi.model.workspace import CHECKPOINT, check_name, claim_folder, fitting_in
 
 UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -56,7 +56,7 @@ def fit(
         folder = None
         if is_first():
             folder, plan = plan_to_resume(store, plan, name) if resume else (None, plan)
-            folder = folder or new_folder(store.path, name or plan.model)
+            folder = folder or claim_folder(store.path, name or plan.model)
         with fitting_in(folder, plan) if folder else nullcontext():
             folder = store.path / "runs" / from_first(folder.name if folder else "")
             plan = Plan.model_validate_json((folder / PLAN).read_bytes())
@@ -88,7 +88,7 @@ def carry_out(
     test, result = store.split_range("test"), None
     if not plan.all_data:
         result = score_sessions(plan.model, fitted, store, np.arange(test.start, test.stop))
-        (folder / "test_ranks.parquet").write_bytes(parquet_bytes(result.ranks))
+    files = fitted.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(
@@ -98,7 +98,7 @@ def carry_out(
         source=store.manifest.source,
         protocol=store.manifest.protocol,
         versions={package: version(package) for package in ("mgmi", "torch")},
-        checksums=fitted.save(folder),
+        checksums=write_files(folder, files),
         finished_at=datetime.now(UTC),
         learned_until=None if last is None else UNIX_EPOCH + timedelta(microseconds=last),
         seconds=perf_counter() - start + (course.seconds_before if course else 0),

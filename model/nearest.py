@@ -71,10 +71,8 @@ class Stan(Sknn):
     def __init__(self, settings: StanSettings, history: History) -> None:
         super().__init__(settings, history)
         self.search = self.search._replace(click_decay=settings.click_decay)
-        moments = history.started_at
-        moments = np.arange(history.sessions.rows) if moments is None else moments
-        age = (moments.max() - moments) / max(np.ptp(moments), 1)
-        self.session_weights = (settings.age_decay**age).astype(np.float32)
+        ages = history.session_ages.clip(max=1)
+        self.session_weights = (settings.age_decay**ages).astype(np.float32)
         distances = np.arange(len(self.by_distance))
         self.by_distance = (settings.distance_decay**distances).astype(np.float32)
 

@@ -38,7 +38,6 @@ def dwell(network: Network, trained: Network, course: Course, valid: Targets, se
 
 def catch_up(network: Network, trained: Network, course: Course, firmly: bool, seed: int) -> None:
     """Make `network` a copy of `trained` that has also learned the sessions since its history."""
-    network.item_embedding.weight.data[trained.history.item_count :] *= 0.1
     manner = FIRM if firmly else GENTLE
     learn_from(trained.history.sessions.rows, network, trained, course, manner, seed + 2)
 
@@ -55,6 +54,10 @@ def learn_from(
     afresh each time. Leaves the network frozen."""
     settings, (rate, older) = network.settings, manner
     copy_leading(trained.state_dict(), network.state_dict())
+    # An item that is new to the network starts from its features, and next to nothing of its own.
+    own = network.item_embedding.weight.data
+    own[trained.unclicked] *= 0.1
+    own[trained.history.item_count :] *= 0.1
     targets = training_targets(network.history, settings)
     recent, random = targets.sessions >= first, np.random.default_rng([seed, 1 << 20])
     share = older * recent.sum() / course.targets

@@ -12,7 +12,6 @@ from mgmi.features.csr import Csr, offsets_of
 from mgmi.features.errors import InputError
 from mgmi.features.selection import NONE, top_items
 from mgmi.features.targets import UNKNOWN, Targets
-from mgmi.model.evaluation import item_numbers
 from mgmi.model.fitted import Fitted
 from mgmi.model.hardware import choose_device
 from mgmi.model.records import Run
@@ -128,7 +127,7 @@ class Recommender:
     def known_clicks(self, lists: pl.Series) -> Csr:
         lists = lists.cast(pl.List(pl.String))
         lengths = lists.list.len().fill_null(0).to_numpy()
-        numbers = item_numbers(self.fitted.items, lists.filter(lengths > 0).explode())
+        numbers = self.fitted.numbers_of(lists.filter(lengths > 0).explode())
         return Csr(offsets_of(lengths), numbers).keep(numbers != UNKNOWN)
 
     def filters(self, only: Ids | None, exclude: Ids, exclude_seen: bool) -> Filters:

@@ -1,29 +1,28 @@
 """What a run was asked to be, and how it came out. Reading these needs no torch."""
 
 import logging
+import zlib
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json
 
 from mgmi.features.errors import InputError
+from mgmi.features.frozen import Frozen
 
 log = logging.getLogger("mgmi")
 
 FORMAT = 1
-RECORD, PLAN = "run.json", "plan.json"
+RECORD, PLAN, TEST_RANKS = "run.json", "plan.json", "test_ranks.parquet"
 
 Scores = dict[str, Any]
 """`targets`, P@K, MRR@K and NDCG@K; for test, the same again for each kind of target."""
 
 
-class Plan(BaseModel):
+class Plan(Frozen):
     """All that decides a fit's result."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str
     recipe: Literal["fast", "paper"]
@@ -36,9 +35,7 @@ class Plan(BaseModel):
     price_levels: int
 
 
-class Epoch(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Epoch(Frozen):
     loss: float
     seconds: float
     valid: Scores
@@ -99,6 +96,21 @@ class Run:
             raise InputError(f"{path} has no finished fit. Run mgmi fit {path}{others}.")
         log.info(f"Using the run {fitted[-1].path}")
         return fitted[-1]
+
+    def read(self, name: str) -> bytes:
+        """One of its files, checked."""
+        file = self.path / name
+        content = file.read_bytes() if file.is_file() else b""
+        if zlib.crc32(content) != self.record.checksums.get(name):
+            raise damaged(file)
+        return content
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> dict[str, int]:
+    """Write a run's files, and return their checksums."""
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return {name: zlib.crc32(content) for name, content in files.items()}
 
 
 def finished_runs(store: Path) -> list[Run]:

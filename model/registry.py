@@ -1,39 +1,34 @@
-"""The table of models. A new model is one file, and one line here."""
+"""The table of models. A new model is one file, and one line here. Reading it needs no torch."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from mgmi.features.errors import InputError
-from mgmi.model.base import Model
-from mgmi.model.counting import Pop, SessionPop
-from mgmi.model.nearest import Sknn, Stan
-from mgmi.model.networks.cohhn import CoHhn
-from mgmi.model.networks.dhcn import Dhcn
-from mgmi.model.networks.gru4rec import Gru4Rec
-from mgmi.model.networks.lessr import Lessr
-from mgmi.model.networks.mgmi import Mgmi
-from mgmi.model.networks.narm import Narm
-from mgmi.model.networks.sasrec import SasRec
-from mgmi.model.networks.sr_gnn import SrGnn
-from mgmi.model.networks.stamp import Stamp, Stmo, Stmp
 
-MODELS: dict[str, type[Model]] = {
-    "mgmi": Mgmi,
-    "pop": Pop,
-    "s-pop": SessionPop,
-    "sknn": Sknn,
-    "stan": Stan,
-    "gru4rec": Gru4Rec,
-    "narm": Narm,
-    "sr-gnn": SrGnn,
-    "lessr": Lessr,
-    "dhcn": Dhcn,
-    "cohhn": CoHhn,
-    "stmo": Stmo,
-    "stmp": Stmp,
-    "stamp": Stamp,
-    "sasrec": SasRec,
+if TYPE_CHECKING:
+    from mgmi.model.base import Model
+
+MODELS = {
+    "mgmi": ("networks.mgmi:Mgmi", "MGMI-CEHCN: a hypergraph with price, category and interests"),
+    "pop": ("counting:Pop", "The most clicked items"),
+    "s-pop": ("counting:SessionPop", "The session's own items, then the most clicked"),
+    "sknn": ("nearest:Sknn", "The most similar sessions vote for their items"),
+    "stan": ("nearest:Stan", "SKNN that favours recent clicks, recent sessions and near items"),
+    "gru4rec": ("networks.gru4rec:Gru4Rec", "A recurrent network"),
+    "narm": ("networks.narm:Narm", "A recurrent network, with attention over its states"),
+    "sr-gnn": ("networks.sr_gnn:SrGnn", "A gated graph network over the session's steps"),
+    "lessr": ("networks.lessr:Lessr", "Graph layers that keep edge order, and shortcuts"),
+    "dhcn": ("networks.dhcn:Dhcn", "Hypergraph convolution, contrasted with a line graph"),
+    "cohhn": ("networks.cohhn:CoHhn", "A graph of items, price levels and categories"),
+    "stmo": ("networks.stamp:Stmo", "The last click alone"),
+    "stmp": ("networks.stamp:Stmp", "The mean of the clicks, times the last"),
+    "stamp": ("networks.stamp:Stamp", "Attention over the clicks, times the last"),
+    "sasrec": ("networks.sasrec:SasRec", "A causal transformer"),
 }
+"""For each name, where its class is in this package, and what `mgmi models` says of it."""
 
 
-def model_class(name: str) -> type[Model]:
+def model_class(name: str) -> "type[Model]":
     if name not in MODELS:
         raise InputError(f'there is no model "{name}". There are: {", ".join(MODELS)}.')
-    return MODELS[name]
+    return resolve_name(f"mgmi.model.{MODELS[name][0]}")

@@ -14,7 +14,7 @@ from mgmi.model.bootstrap import FEWEST_SESSIONS, margin, resampling_errors, see
 from mgmi.model.comparisons import Difference, Kind, Result, Verdict
 from mgmi.model.metrics import accuracy, merit, per_target
 from mgmi.model.published import published
-from mgmi.model.records import Run, Scores, damaged
+from mgmi.model.records import TEST_RANKS, Run, Scores
 from mgmi.model.variants import FULL, Variant
 
 LENGTHS = {"1": (1, 1), "2": (2, 2), "3-5": (3, 5), "6-10": (6, 10), "11+": (11, np.inf)}
@@ -33,16 +33,11 @@ class Tested:
 
     @classmethod
     def read(cls, run: Run, rerank: bool) -> "Tested":
-        record, file = run.record, run.path / "test_ranks.parquet"
+        record = run.record
         scores = (None if rerank else record.test_without_rerank) or record.test or {}
         columns = ["session_num", "position", "rank" if rerank else "rank_without_rerank"]
-        try:
-            table = pl.read_parquet(file.read_bytes()).select(columns).fill_null(0)
-        except (FileNotFoundError, pl.exceptions.PolarsError):
-            raise damaged(file) from None
-        sessions, lengths, ranks = (column.to_numpy() for column in table)
-        if not all(np.isclose(value, scores[name]) for name, value in accuracy(ranks).items()):
-            raise damaged(file)
+        table = pl.read_parquet(run.read(TEST_RANKS), columns=columns).fill_null(0)
+        sessions, lengths, ranks = (table[name].to_numpy() for name in columns)
         by_length = {
             name: accuracy(ranks[(least <= lengths) & (lengths <= most)])
             for name, (least, most) in LENGTHS.items()

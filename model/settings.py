@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
+from mgmi.features.frozen import Frozen
 
 Recipe = Literal["fast", "paper"]
 
 
-class Settings(BaseModel):
+class Settings(Frozen):
     """The base of every model's settings."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True, allow_inf_nan=False)
 
     paper: ClassVar[dict[str, Any]] = {}
     """Where the paper's recipe differs from the fast one."""

@@ -12,7 +12,7 @@ from mgmi.features.selection import NONE, top_items
 from mgmi.features.tag_graph import tag_graph
 from mgmi.features.tag_profiles import numbered, tagged_items
 from mgmi.model.metrics import CUTOFFS, per_target
-from mgmi.model.tag_recommender import Scores, TagScorer, candidates
+from mgmi.model.tag_recommender import TagScorer, UserScores, candidates
 
 MAX_USERS = 2_000
 """Scoring takes users times resources, so beyond this many users a seeded sample is scored."""
@@ -80,7 +80,7 @@ class Trial:
             "popularity": self.accuracy(lambda users: np.tile(taggers, (len(users), 1))),
         }
 
-    def accuracy(self, score: Callable[[NDArray[np.int32]], Scores]) -> Accuracy:
+    def accuracy(self, score: Callable[[NDArray[np.int32]], UserScores]) -> Accuracy:
         """Means over users, in percent. Only the counts where no user has enough resources."""
         result: Accuracy = {"users": len(self.users), "targets": len(self.items)}
         if not len(self.users):
@@ -96,7 +96,7 @@ class Trial:
             result[f"NDCG@{k}"] = float((100 * gain / best).mean())
         return result
 
-    def ranks(self, score: Callable[[NDArray[np.int32]], Scores]) -> NDArray[np.int32]:
+    def ranks(self, score: Callable[[NDArray[np.int32]], UserScores]) -> NDArray[np.int32]:
         """Exact up to the last cutoff. A tie counts against the target, and 0 is a miss."""
         ranks = np.zeros(len(self.items), np.int32)
         for start in range(0, len(self.users), BLOCK):

@@ -23,7 +23,7 @@ from mgmi.features.tag_store import TagStore
 
 LIFT_POWER = 0.45
 
-Scores = NDArray[np.float32]
+UserScores = NDArray[np.float32]
 """(users, items)"""
 
 
@@ -41,11 +41,11 @@ class TagScorer:
         self.lift = shares(uses.T.tocsr()).T.tocsr() * items
         """(items, communities): P(item | community), over the chance of a random item."""
 
-    def match(self, users: NDArray[np.int32]) -> Scores:
+    def match(self, users: NDArray[np.int32]) -> UserScores:
         """The TF-IDF cosine of each resource with the sum of the user's resources."""
         return (self.vectors @ unit_rows(self.tagged[users] @ self.vectors).T.toarray("C")).T
 
-    def scores(self, users: NDArray[np.int32]) -> Scores:
+    def scores(self, users: NDArray[np.int32]) -> UserScores:
         interests = user_shares(self.tagged[users], self.item_shares)
         return self.match(users) * (self.lift @ interests.T.toarray("C")).T ** LIFT_POWER
 
@@ -55,7 +55,7 @@ class TagScorer:
         return self.lift[items].multiply(interests).argmax(axis=1).tolist()
 
 
-def candidates(scores: Scores, tagged: tuple[NDArray[np.int32], ...]) -> Scores:
+def candidates(scores: UserScores, tagged: tuple[NDArray[np.int32], ...]) -> UserScores:
     """The scores, with -inf for what is tagged already or has nothing to speak for it."""
     scores = np.ascontiguousarray(np.where(scores > 0, scores, -np.inf))
     scores[tagged] = -np.inf

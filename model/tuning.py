@@ -10,9 +10,10 @@ from time import perf_counter
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from mgmi.features.errors import InputError, extra
+from mgmi.features.frozen import Frozen
 from mgmi.features.publish import locked, new_file, parents_of
 from mgmi.features.store import Store
 from mgmi.model.hardware import choose_device
@@ -32,9 +33,7 @@ RANDOM_TRIALS = 5
 """Optuna's TPE sampler takes over once this many trials have ended."""
 
 
-class Trial(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Trial(Frozen):
     changes: dict[str, Any]
     """Where its settings differ from the study's plan."""
     seconds: float
@@ -42,10 +41,8 @@ class Trial(BaseModel):
     """None if the time ran out first. Empty if training failed."""
 
 
-class Study(BaseModel):
+class Study(Frozen):
     """All that a search has learned, and all that it needs to go on. Its file is this, as JSON."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     plan: Plan
     """The recipe with the user's settings, which is the first trial."""

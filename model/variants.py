@@ -73,7 +73,7 @@ def ablation(
     wanted = "additions" if additions else "ablations"
     table = getattr(model_class(model).settings_class, wanted)
     if not table:
-        having = [name for name, kind in MODELS.items() if getattr(kind.settings_class, wanted)]
+        having = [name for name in MODELS if getattr(model_class(name).settings_class, wanted)]
         raise InputError(
             f"{model} has no {wanted}. These models have: {', '.join(having)}. "
             "To vary a setting, use --sweep."

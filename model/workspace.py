@@ -30,7 +30,7 @@ def check_name(name: str) -> None:
         )
 
 
-def new_folder(store: Path, name: str) -> Path:
+def claim_folder(store: Path, name: str) -> Path:
     """Make the first free one of NAME, NAME-2 and so on."""
     (store / "runs").mkdir(exist_ok=True)
     numbers = count(2)

@@ -2,7 +2,7 @@
 
 from mgmi.cli.comparison_tables import name, remarks, tables_of
 from mgmi.cli.reporting.charts import intervals, measures
-from mgmi.cli.reporting.page import Card, Section, Table
+from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.store import Store
 from mgmi.model.comparisons import Comparison, saved_comparisons
 
@@ -30,5 +30,5 @@ def card(comparison: Comparison) -> Card:
         chart = intervals(rows)
         caption = "Test, with 95% intervals" if results[0].margins else "Test"
     caption += f"; {comparison.protocol} protocol."
-    tables = [Table(table.header, table.rows, table.title) for table in tables_of(comparison)]
+    tables = tables_of(comparison)
     return Card(comparison.title, caption, chart, tables, remarks(comparison), wide=True)

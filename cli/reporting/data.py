@@ -4,8 +4,9 @@ import altair as alt
 import numpy as np
 import polars as pl
 
+from mgmi.cli.output import Table
 from mgmi.cli.reporting.charts import BLUE, GREEN, ORANGE, PALE, bars, colours, plot
-from mgmi.cli.reporting.page import Card, Section, Table
+from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.errors import InputError
 from mgmi.features.price_levels import STATISTICS, curve
 from mgmi.features.store import Store

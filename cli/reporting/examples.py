@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mgmi.cli.reporting.page import Card, Section, Table
+from mgmi.cli.output import Table
+from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.store import Store
 from mgmi.model.recommender import Recommender
 from mgmi.model.records import Run

@@ -3,12 +3,13 @@
 import altair as alt
 import polars as pl
 
+from mgmi.cli.output import Table
 from mgmi.cli.reporting.charts import BLUE, PALE, bars, measures, plot
-from mgmi.cli.reporting.page import Card, Section, Table
-from mgmi.cli.scores import KINDS, MEASURES
+from mgmi.cli.reporting.page import Card, Section
+from mgmi.cli.scores import KINDS, MEASURES, stages
 from mgmi.features.store import Store
 from mgmi.model.metrics import accuracy
-from mgmi.model.records import Record, Run, Scores
+from mgmi.model.records import TEST_RANKS, Record, Run, Scores
 from mgmi.model.results import Tested
 
 PRICE_BANDS = 10
@@ -34,15 +35,11 @@ def scores_table(name: str, scores: dict[str, Scores]) -> Table:
 
 
 def measured_on(record: Record) -> str:
-    model = f"{record.model}, re-ranked" if record.reranked else record.model
-    return f"{model}; test, {record.protocol} protocol."
+    return f"{next(iter(stages(record)))}; test, {record.protocol} protocol."
 
 
 def test_scores(record: Record) -> list[Card]:
-    test = record.test or {}
-    own = {record.model: test}
-    if record.test_without_rerank:
-        own = {f"{record.model}, re-ranked": test, record.model: record.test_without_rerank}
+    test, own = record.test or {}, stages(record)
     models = own | record.baselines
     kinds = {label: test[kind] for kind, label in KINDS.items() if test[kind]["targets"]}
     return [
@@ -69,7 +66,7 @@ def where_right(store: Store, run: Run) -> list[Card]:
 
     by_length = Tested.read(run, rerank=True).scores["by_length"]
     cards = [card("session length", by_length, "clicks before the target", [])]
-    ranks = pl.read_parquet((run.path / "test_ranks.parquet").read_bytes())
+    ranks = pl.read_parquet(run.read(TEST_RANKS))
     levels = store.sql(
         "SELECT session_num, position, price_level FROM events WHERE price_level IS NOT NULL "
         f"AND session_num >= {store.split_range('test').start}"

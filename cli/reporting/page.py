@@ -6,20 +6,8 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mgmi.cli.output import cell_text
+from mgmi.cli.output import Table, cell_text
 from mgmi.cli.reporting.charts import Chart, svg
-
-
-@dataclass(frozen=True)
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    title: str = ""
-    marked: int | None = None
-    """A row to stand out."""
-
-    def is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], int | float) for row in self.rows)
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,8 @@ class Loaded:
     headers: int = 0
     """Rows that repeat the header, as in files joined end to end."""
     malformed: int = 0
-    faults: list[str] = field(default_factory=list)
-    """Where the first malformed rows are, and what is wrong."""
+    first_fault: str = ""
+    """Where the first malformed row is, and what is wrong."""
 
     @property
     def rows_read(self) -> int:
@@ -48,13 +48,13 @@ class Loaded:
 
     def add_malformed(self, rows: int, fault: str) -> None:
         self.malformed += rows
-        self.faults = [*self.faults, fault][:5]
+        self.first_fault = self.first_fault or fault
 
     def check(self) -> None:
         if self.malformed > MAX_MALFORMED_SHARE * self.rows_read:
             raise InputError(
                 f"{self.malformed:,} of {self.rows_read:,} rows are malformed, which is over 1%. "
-                f"The first is at {self.faults[0]}. Mend the file, or export it again."
+                f"The first is at {self.first_fault}. Mend the file, or export it again."
             )
 
 

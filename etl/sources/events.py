@@ -24,6 +24,7 @@ from mgmi.features.errors import InputError
 ITEM = ("item_id", "item", "product_id")
 TIME = ("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date")
 CATEGORY = ("category", "category_id")
+NO_TIMES = "No column of times was found, so row order is time. Name one with --time."
 RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "row", "name", "value"}
 
 
@@ -33,8 +34,6 @@ def read(job: Job, files: list[InputFile]) -> Log:
     keep = among("event", settings.events)
     loaded = job.engine.load("raw", job.layouts(files, columns), columns, keep)
     has_times = "time_0" in loaded.found
-    if not has_times:
-        job.note("No column of times was found, so row order is time. Name one with --time.")
     by_user = "session_0" not in columns
     names = settings.attributes or ["brand"]
     found = {name: f"extra_{n}" for n, name in enumerate(names) if f"extra_{n}" in loaded.found}

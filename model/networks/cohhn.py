@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from mgmi.features.csr import Csr, distinct_pairs
 from mgmi.features.history import History
-from mgmi.features.signals import main_values
 from mgmi.model.base import Encoded, Network, unit
 from mgmi.model.batch import Batch
 from mgmi.model.networks.hypergraph import Hypergraph
@@ -112,8 +111,8 @@ class CoHhn(Network):
         super().__init__(settings, history)
         dim, item = settings.dim, np.arange(history.item_count)
         # Node 0 is "unknown".
-        self.level = level = main_values(history.item_features["price_level"]) + 1
-        self.category = category = main_values(history.item_features["category"]) + 1
+        self.level = level = history.item_features["price_level"].firsts(-1) + 1
+        self.category = category = history.item_features["category"].firsts(-1) + 1
         self.level_embedding = nn.Embedding(int(level.max()) + 1, dim)
         self.category_embedding = nn.Embedding(int(category.max()) + 1, dim)
 

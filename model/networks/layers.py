@@ -130,7 +130,7 @@ def prefix_bags(batch: Batch) -> Csr:
 
 def bag_sum(table: Tensor, bags: Csr, weights: Tensor | None = None) -> Tensor:
     """(bags, dim): for each, the sum of the rows of `table` that it lists, weighted if asked."""
-    if weights is not None:  # On CUDA, torch 2.11 has no gradient for weights in bfloat16.
+    if weights is not None:  # On CUDA, torch has no gradient for weights in bfloat16.
         table, weights = table.float(), weights.float()
     return F.embedding_bag(
         torch.as_tensor(bags.indices, device=table.device),

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from mgmi.cli.id_list import read_ids
+from mgmi.etl.id_list import read_ids
 from mgmi.features.errors import InputError
 from mgmi.features.table_writer import FORMULAS_AND_VALUES, csv_text
 

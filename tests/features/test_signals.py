@@ -8,7 +8,7 @@ from mgmi.features.granularities import frequency, time_of_day
 from mgmi.features.history import History
 from mgmi.features.neighbours import Search, find_neighbours
 from mgmi.features.selection import NONE
-from mgmi.features.signals import CANDIDATES, SIGNALS, Signals, session_ages
+from mgmi.features.signals import CANDIDATES, SIGNALS, Signals
 from mgmi.features.targets import CONTEXT, ROBOT, UNKNOWN, Targets, without_robots
 
 HOUR = 3_600_000_000
@@ -84,13 +84,13 @@ def test_signals_match_plain_counts():
 
 def test_ages_follow_the_clock_and_one_wrong_date_does_not_stretch_them():
     times = np.array([-(10**15), 0, 2 * HOUR, 3 * HOUR, 4 * HOUR])
-    ages = session_ages(history_of([[0, 1]] * 5, 2, times))
+    ages = history_of([[0, 1]] * 5, 2, times).session_ages
     assert ages[1:].tolist() == [1, 0.5, 0.25, 0]
 
 
 def test_a_date_in_the_future_does_not_age_all_the_others():
     times = np.append(np.arange(5) * HOUR, 10**15)
-    ages = session_ages(history_of([[0, 1]] * 6, 2, times))
+    ages = history_of([[0, 1]] * 6, 2, times).session_ages
     assert ages == pytest.approx([4 / 3, 1, 2 / 3, 1 / 3, 0, 0])
 
 

@@ -7,7 +7,7 @@ from mgmi.features.history import History
 from mgmi.features.targets import Targets
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
-from mgmi.model.registry import MODELS
+from mgmi.model.registry import model_class
 
 
 class MadeUp:
@@ -49,7 +49,7 @@ class MadeUp:
     @staticmethod
     def model(name, history, recipe="fast", **changes):
         """A network is 8 wide, unless told otherwise."""
-        kind = MODELS[name]
+        kind = model_class(name)
         values = kind.settings_class.recipe(recipe, "events", "time")
         if issubclass(kind, Network):
             values["dim"] = 8

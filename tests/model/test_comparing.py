@@ -15,7 +15,7 @@ from mgmi.model import compare, fit
 from mgmi.model.comparisons import saved_comparisons
 from mgmi.model.planning import make_plan
 from mgmi.model.records import Run, finished_runs
-from mgmi.model.registry import MODELS
+from mgmi.model.registry import MODELS, model_class
 from mgmi.model.results import difference
 from mgmi.model.variants import shared_out
 from mgmi.model.workspace import interrupted
@@ -181,7 +181,7 @@ def test_stamp_has_the_variants_of_its_paper(out):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_listed_variant_is_a_valid_plan(sample_store, model):
-    kind = MODELS[model].settings_class
+    kind = model_class(model).settings_class
     for changes in (kind.ablations | kind.additions).values():
         assert make_plan(sample_store, model, changes=changes).settings.items() >= changes.items()
 

@@ -12,11 +12,13 @@ from mgmi.model import Recommender, evaluate, fit
 from mgmi.model.base import Network
 from mgmi.model.batch import Batch
 from mgmi.model.learning import copy_leading
-from mgmi.model.registry import MODELS
+from mgmi.model.registry import MODELS, model_class
 from mgmi.model.training import Trainer, training_targets
 
-NETWORKS = [name for name, kind in MODELS.items() if issubclass(kind, Network)]
-VARIANTS = [(name, label) for name in MODELS for label in MODELS[name].settings_class.ablations]
+NETWORKS = [name for name in MODELS if issubclass(model_class(name), Network)]
+VARIANTS = [
+    (name, label) for name in MODELS for label in model_class(name).settings_class.ablations
+]
 
 every_model = pytest.mark.parametrize("name", MODELS)
 every_network = pytest.mark.parametrize("name", NETWORKS)
@@ -64,7 +66,7 @@ def test_a_prefix_scores_the_same_alone_and_in_a_batch(made_up, history, name, r
 @both_recipes
 def test_in_training_later_clicks_change_no_earlier_score(made_up, history, name, recipe):
     # Dropout's noise follows a batch's shapes, which later clicks may change.
-    fields = MODELS[name].settings_class.model_fields
+    fields = model_class(name).settings_class.model_fields
     quiet = {field: 0 for field in fields if field.endswith("dropout")}
     network = made_up.model(name, history, recipe, **quiet).train()
     with torch.no_grad():
@@ -115,7 +117,7 @@ def test_weights_carry_over_to_a_later_history(made_up, history, name):
 
 @pytest.mark.parametrize(("name", "label"), VARIANTS)
 def test_every_ablation_trains(made_up, history, name, label):
-    changes = MODELS[name].settings_class.ablations[label]
+    changes = model_class(name).settings_class.ablations[label]
     assert np.isfinite(learn(made_up.model(name, history, min_steps=1, **changes), 1)).all()
 
 

@@ -62,7 +62,8 @@ def test_rewriting_the_test_period_changes_nothing_that_is_learned(model, out, t
     other = etl.build("events", rewritten(log(), 540), tmp_path / "other").path
     settings = QUICK | {"views": "frequency+time_of_day"} if model == "mgmi" else {}
     first, second = (fit(store, model, settings=settings).record for store in (out, other))
-    assert first.checksums == second.checksums
+    differing = {name for name, _ in first.checksums.items() ^ second.checksums.items()}
+    assert differing == {"test_ranks.parquet"}
     assert first.valid == second.valid
     assert first.test["P@20"] != second.test["P@20"]
     assert first.reranked or model == "mgmi"
@@ -131,7 +132,6 @@ def test_a_resumed_fit_ends_where_an_unbroken_one_does(steps, out, monkeypatch):
     assert {path.name for path in resumed.path.iterdir()} == {
         *resumed.record.checksums,
         "run.json",
-        "test_ranks.parquet",
     }
 
 
@@ -268,7 +268,7 @@ def test_bad_options_change_nothing(options, message, out, contents):
 
 def test_a_damaged_or_newer_run_is_refused(out):
     run = fit(out, "pop")
-    for name in [*run.record.checksums, "run.json"]:
+    for name in ["history.safetensors", "weights.safetensors", "items.parquet", "run.json"]:
         whole = (run.path / name).read_bytes()
         (run.path / name).write_bytes(whole[:-9])
         with pytest.raises(InputError, match=f"{name} is damaged"):

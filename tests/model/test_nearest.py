@@ -38,14 +38,21 @@ def test_sknn_sums_the_cosines_of_the_nearest_sessions(made_up):
     check(made_up, model, stored, 4, np.ones(60))
 
 
-@pytest.mark.parametrize("timed", [False, True])
-def test_stan_adds_three_decays(made_up, timed):
+@pytest.mark.parametrize("times", ["none", "right", "one in 1970"])
+def test_stan_adds_three_decays(made_up, times):
     stored = made_up.sessions(60)
-    moments = np.random.default_rng(0).permutation(60) ** 2 if timed else np.arange(60)
-    history = made_up.history(stored, started_at=moments + 10**15 if timed else None)
+    moments = np.arange(60) if times == "none" else np.random.default_rng(0).permutation(60) ** 2
+    started_at = None if times == "none" else moments + 10**15
+    if times == "one in 1970":
+        started_at[moments.argmin()] = 0
+    history = made_up.history(stored, started_at=started_at)
     decays = {"click_decay": 0.5, "age_decay": 0.2, "distance_decay": 0.8}
     model = made_up.model("stan", history, neighbours=4, **decays)
-    check(made_up, model, stored, 4, 0.2 ** (1 - moments / moments.max()), 0.5, 0.8)
+    ages = moments.max() - moments
+    shares = ages / (2 * np.median(ages))
+    if times == "one in 1970":
+        shares[moments.argmin()] = 1
+    check(made_up, model, stored, 4, 0.2**shares, 0.5, 0.8)
 
 
 def test_items_without_a_vote_follow_by_popularity(made_up):

@@ -51,7 +51,7 @@ def ids_in(
         raise InputError(f"{file.name} has both id and sku. Say which holds the ids with --item.")
     table, loaded = read_frame([layout], columns)
     if loaded.malformed:  # An id that is lost from --exclude would be recommended.
-        raise InputError(f"there is a malformed row at {loaded.faults[0]}. Mend it.")
+        raise InputError(f"there is a malformed row at {loaded.first_fault}. Mend it.")
     return table["item_id"].drop_nulls().to_list()
 
 

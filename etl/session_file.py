@@ -41,7 +41,10 @@ class SessionFile:
 
     def __init__(self, job: Job, files: list[InputFile]) -> None:
         self.engine = job.engine
-        log = events.read(job, [a_row_for_each_click(job, file) for file in files])
+        spread = [a_row_for_each_click(job, file) for file in files]
+        log = events.read(job, spread)
+        if not log.has_times and set(spread) & set(files):  # A list is in order as it stands.
+            job.note(events.NO_TIMES)
         clean(job, log)
         for reason, rows in job.dropped.items():
             job.note(f"Dropped, {reason}: {rows:,} rows")
