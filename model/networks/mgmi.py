@@ -90,13 +90,17 @@ class Mgmi(Network):
 
     def embed(self, items: Tensor | None) -> Tensor:
         """h^g and, beside it, gamma for the line graph. With the cache, h^g serves for both."""
-        rows = slice(None) if items is None else items
-        degree = self.hypergraph.degree[rows]
-        if self.settings.cached_graph:
-            gamma = self.gamma(items, self.around[rows], degree)
-            return self.convolved(gamma, self.deeper[rows], degree)
-        _, gamma, deeper = self.propagate()
-        return torch.cat([self.convolved(gamma, deeper, degree), gamma], 1)
+        degree = self.hypergraph.degree
+        if not self.settings.cached_graph:
+            _, gamma, deeper = self.propagate()
+            return torch.cat([self.convolved(gamma, deeper, degree), gamma], 1)
+        if items is None and not torch.is_grad_enabled():
+            return self.line_items  # `refresh` has just made it.
+        around, deeper, degree = (
+            each if items is None else each.index_select(0, items)
+            for each in (self.around, self.deeper, degree)
+        )
+        return self.convolved(self.gamma(items, around, degree), deeper, degree)
 
     def keys(self, table: Tensor) -> Tensor:
         return table[:, : self.settings.dim]

@@ -6,6 +6,7 @@ from plain_mgmi import PlainMgmi
 from mgmi.features.csr import Csr, offsets_of
 from mgmi.features.history import History
 from mgmi.model.batch import Batch
+from mgmi.model.networks.granularity import GranularityEncoder
 from mgmi.model.networks.mgmi import Mgmi
 from mgmi.model.networks.mgmi_settings import MgmiSettings
 from mgmi.model.scoring import scores_of
@@ -91,6 +92,21 @@ def test_the_softmax_loss_matches_its_plain_formula(draws):
     torch.manual_seed(3)
     loss = SoftmaxLoss(network)(Batch(targets, CPU))
     assert loss.item() == pytest.approx(np.mean(losses), rel=1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_the_gate_is_a_softmax_over_the_views(count):
+    random, own = np.random.default_rng(0), torch.randn(ITEMS, 8)
+    features = [rows(random, np.ones(ITEMS, int), 4) for _ in range(count)]
+    encoder = GranularityEncoder(features, 8)
+    views = [
+        view.embedding.weight[values.indices + 1]
+        for view, values in zip(encoder.views, features, strict=True)
+    ]
+    terms = [gate(view) for gate, view in zip(encoder.view_gates, views, strict=True)]
+    logits = torch.cat([sum(terms, encoder.item_gate(own)), torch.zeros(ITEMS, 8)], 1)
+    shares = logits.view(ITEMS, count, 8).softmax(1)
+    torch.testing.assert_close(encoder(own, None), own + (shares * torch.stack(views, 1)).sum(1))
 
 
 def test_a_large_catalogue_is_blended_in_blocks_to_the_same_result(monkeypatch):
