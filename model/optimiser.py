@@ -10,9 +10,11 @@ class LazyAdam:
     step's cost does not grow with the catalogue. (torch's SparseAdam is neither fused nor decays.)
     """
 
-    def __init__(self, module: nn.Module, weight_decay: float, decoupled: bool = False) -> None:
+    def __init__(
+        self, module: nn.Module, weight_decay: float, momentum: float = 0.9, decoupled: bool = False
+    ) -> None:
         """`decoupled` gives AdamW, without the compiler that torch's own class imports."""
-        self.decoupled = decoupled
+        self.momentum, self.decoupled = momentum, decoupled
         self.weights, self.weight_decay = dict(module.named_parameters()), weight_decay
         self.state: dict[str, Tensor] = {}
         for name, weights in self.weights.items():
@@ -39,7 +41,8 @@ class LazyAdam:
         adam(
             values, grads, means, squares, [], steps,
             fused=True, amsgrad=False, maximize=False, decoupled_weight_decay=self.decoupled,
-            lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self.weight_decay,
+            lr=learning_rate, beta1=self.momentum, beta2=0.999, eps=1e-8,
+            weight_decay=self.weight_decay,
         )  # fmt: skip
         for table, rows, part in gathered:
             table.index_copy_(0, rows, part)

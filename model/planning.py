@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mgmi.features.errors import InputError
-from mgmi.features.manifest import Split
+from mgmi.features.manifest import Split, SplitCounts
 from mgmi.features.store import Store
 from mgmi.model.records import Plan
 from mgmi.model.registry import model_class
-from mgmi.model.settings import Recipe
+from mgmi.model.settings import NetworkSettings, Recipe
 from mgmi.model.workspace import interrupted
 
 log = logging.getLogger("mgmi")
@@ -20,6 +20,9 @@ RECIPES: dict[str, Recipe] = {"fast": "fast", "paper": "paper"}
 DENSE, SMALL = 100, 1_000_000
 """With this many targets for each item a network is slow to overfit, and with at most that many in
 all, epochs are cheap. Where both hold, the fast recipe has twice its epochs."""
+
+FEW, SOFTER_SCALE = 100_000, 10.0
+"""With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
 
 
 def make_plan(
@@ -38,9 +41,8 @@ def make_plan(
         raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
     kind, manifest = model_class(model).settings_class, store.manifest
     values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
-    train = manifest.counts.splits["train"]
-    if "epochs" in kind.model_fields and DENSE * train.known_items <= train.targets <= SMALL:
-        values.setdefault("epochs", 2 * kind.model_fields["epochs"].default)
+    if issubclass(kind, NetworkSettings):
+        values = for_size(kind, manifest.counts.splits["train"]) | values
     values |= changes or {}
     return Plan(
         model=model,
@@ -52,6 +54,16 @@ def make_plan(
         fingerprint=manifest.fingerprint,
         price_levels=manifest.price_levels,
     )
+
+
+def for_size(kind: type[NetworkSettings], train: SplitCounts) -> dict[str, Any]:
+    """The defaults that depend on the log's size."""
+    values: dict[str, Any] = {}
+    if DENSE * train.known_items <= train.targets <= SMALL:
+        values["epochs"] = 2 * kind.model_fields["epochs"].default
+    if train.targets < FEW:
+        values["cosine_scale"] = SOFTER_SCALE
+    return values
 
 
 def require_targets(store: Store, split: Split) -> None:

@@ -59,6 +59,8 @@ class NetworkSettings(Settings):
     """On a small log, batches shrink (not below 64) until an epoch has this many steps."""
     learning_rate: float = Field(0.01, gt=0)
     """Adam's step size, at its peak."""
+    momentum: float = Field(0.5, ge=0, lt=1)
+    """Adam's first beta."""
     decay_every: int = Field(0, ge=0)
     """Cut the learning rate to a tenth after this many epochs. 0: warm up, then fall linearly."""
     weight_decay: float = Field(0.0, ge=0)
@@ -70,7 +72,7 @@ class NetworkSettings(Settings):
     embedding_std: float = Field(0.05, gt=0)
     """Deviation of the normal that embeddings start from."""
     cosine_scale: float = Field(12.0, ge=0)
-    """Scores are cosines times this. 0: dot products."""
+    """Scores are cosines times this, or times 10 on a small log. 0: dot products."""
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""
     whole_sessions: bool = True
@@ -89,6 +91,7 @@ class NetworkSettings(Settings):
         "batch_size": 100,
         "min_steps": 1,
         "learning_rate": 0.001,
+        "momentum": 0.9,
         "decay_every": 3,
         "weight_decay": 0.0,
         "dropout": 0.0,

@@ -44,7 +44,7 @@ class Trainer:
     ) -> None:
         self.network, self.targets, self.seed = network, targets, seed
         self.settings = settings = schedule or network.settings
-        self.optimiser = LazyAdam(network, settings.weight_decay)
+        self.optimiser = LazyAdam(network, settings.weight_decay, settings.momentum)
         self.loss = shared(SoftmaxLoss(network))
         shrunk = max(len(targets) // settings.min_steps, SMALLEST_BATCH)
         self.batch_size = min(settings.batch_size, shrunk)
