@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from etl_inputs import make
-from timing import MGMI, cost_of
+from processes import MGMI, cost_of
 
 INPUTS = ["cosmetics", "diginetica", "amazon", "yoochoose", "cosmetics-41m"]
 BARE_PASS = """

@@ -8,24 +8,22 @@ only imports the libraries that it cannot do without. Needs the dev extra.
 
 import argparse
 import functools
-import re
 import shlex
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import chdir
+from contextlib import chdir, closing
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
-from urllib.request import ProxyHandler, build_opener
 
 import floors
 import numpy as np
 import polars as pl
 import torch
-from timing import MGMI, cost_of
+from processes import MGMI, cost_of, serving
 
 from mgmi import etl, model
 from mgmi.cli.reporting.writing import write_report
@@ -125,7 +123,7 @@ def model_jobs() -> Iterator[Job]:
     )  # fmt: skip
     recommender, sessions = model.Recommender.load("out"), store.sessions
     yield Job(
-        "serve out --port 0", f"{TORCH}, fastapi, uvicorn",
+        "serve out", f"{TORCH}, fastapi, uvicorn",
         "Recommender.load", lambda: model.Recommender.load("out"),
         lambda: floors.read_files(recommender.run.path),
     )  # fmt: skip
@@ -191,13 +189,10 @@ def command_seconds(words: list[str]) -> float:
     if words[0] != "serve":
         return cost_of(MGMI, *words).seconds
     start = perf_counter()
-    with subprocess.Popen([MGMI, *words], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = next(filter(None, (re.search(r"http://\S+", line) for line in server.stderr)))[0]
-            build_opener(ProxyHandler({})).open(f"{url}/health").close()
-            return perf_counter() - start
-        finally:
-            server.terminate()
+    with serving(words[1]) as (address, _), closing(HTTPConnection(address)) as http:
+        http.request("GET", "/health")
+        http.getresponse().read()
+        return perf_counter() - start
 
 
 def warm_up() -> None:

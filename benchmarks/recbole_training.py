@@ -7,8 +7,6 @@ three untimed steps.
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +14,7 @@ from time import perf_counter
 
 import numpy as np
 import torch
+from processes import recbole
 
 from mgmi.etl import build
 from mgmi.features.store import Store
@@ -41,7 +40,8 @@ THEIR_SETTINGS = {
 
 
 def new_model(name, history, changes):
-    return model_class(name)(model_class(name).settings_class.checked(changes), history)
+    kind = model_class(name)
+    return kind(kind.settings_class.checked(changes), history)
 
 
 def training_rate(name, history, changes, seconds):
@@ -94,9 +94,8 @@ def main():
     parser.add_argument("python", help="the Python of RecBole's environment")
     parser.add_argument("--seconds", type=float, default=3, help="for each timing, at least")
     options = parser.parse_args()
-    command = [options.python, Path(__file__).with_name("recbole_side.py"), options.data]
-    command += ["--seconds", str(options.seconds), "--train", *THEIR_NAMES.values()]
-    theirs = json.loads(subprocess.check_output(command))
+    wanted = ["--seconds", options.seconds, "--train", *THEIR_NAMES.values()]
+    theirs = recbole(options.python, options.data, *wanted)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "store")
         build("events", options.data / "benchmarks" / "diginetica.parquet", out)

@@ -8,12 +8,9 @@ RecBole's environment. Needs the dev extra.
 
 import argparse
 import json
-import re
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from http.client import HTTPConnection
 from itertools import cycle
@@ -24,11 +21,11 @@ import numpy as np
 import polars as pl
 import psutil
 import torch
+from processes import MGMI, cost_of, recbole, serving
 
 from mgmi.cli.bulk import recommend_file
 from mgmi.model import Recommender
 
-MGMI = [sys.executable, "-m", "mgmi.cli"]
 RECBOLE = "RecBole's SR-GNN"
 ROUNDS, EACH_ROUND, CLIENTS = 10, 200, 32
 
@@ -38,17 +35,6 @@ def read_prefixes(data):
     sessions = log.group_by("session_id", maintain_order=True).agg(pl.col("item_id").cast(str))
     lists = [items[:end] for items in sessions["item_id"].to_list() for end in range(1, len(items))]
     return [lists[place] for place in np.random.default_rng(0).permutation(len(lists))]
-
-
-@contextmanager
-def serving(run):
-    command = [*MGMI, "serve", run, "--port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            said = (re.search(r"http://(\S+)", line) for line in process.stderr)
-            yield next(filter(None, said))[1], psutil.Process(process.pid)
-        finally:
-            process.terminate()
 
 
 def ask(connection, items):
@@ -99,12 +85,12 @@ def clients(recommender, prefixes, options):
                 outcomes.append((ask(http, items), 1000 * (perf_counter() - start)))
         return outcomes
 
-    with serving(recommender.run.path) as (address, process), ThreadPoolExecutor(CLIENTS) as pool:
+    with serving(recommender.run.path) as (address, pid), ThreadPoolExecutor(CLIENTS) as pool:
         end, memory = perf_counter() + options.seconds, []
         results = pool.map(client, range(CLIENTS))
         for _ in range(6):
             sleep(options.seconds / 6)
-            memory.append(f"{process.memory_info().rss / 1e6:.1f}")
+            memory.append(f"{psutil.Process(pid).memory_info().rss / 1e6:.1f}")
         good, times = np.concatenate(list(results)).T
     print(
         f"{CLIENTS} clients: {len(good):,} answers, {len(good) / options.seconds:,.0f} a second, "
@@ -127,11 +113,8 @@ def bulk(recommender, prefixes, options):
         return len(prefixes) / (perf_counter() - start)
 
     def theirs():
-        side = Path(__file__).with_name("recbole_side.py")
-        command = [options.recbole, side, options.data, "--evaluate", "SRGNN"]
-        return json.loads(subprocess.check_output(command))["evaluated_sessions_per_second"][
-            "SRGNN"
-        ]
+        measured = recbole(options.recbole, options.data, "--evaluate", "SRGNN")
+        return measured["evaluated_sessions_per_second"]["SRGNN"]
 
     alone = Recommender(recommender.run, replace(recommender.fitted, reranker=None))
     sides = {"Re-ranked": lambda: ours(recommender), "The network alone": lambda: ours(alone)}
@@ -151,15 +134,8 @@ def million(recommender, prefixes, options):
         for count in (100_000, 1_000_000):
             write_log(prefixes, count, log := Path(scratch, "log.csv"))
             files = f"--sessions={log}", f"--output={scratch}/out.parquet"
-            start, peak = perf_counter(), 0
-            with psutil.Popen([*MGMI, "recommend", recommender.run.path, *files]) as process:
-                while process.poll() is None:
-                    peak = max(peak, process.memory_info().rss)
-                    sleep(0.05)
-            assert process.returncode == 0
-            print(
-                f"{count:,} sessions: {perf_counter() - start:.0f} s, at most {peak / 1e6:,.0f} MB"
-            )
+            seconds, peak = cost_of(MGMI, "recommend", recommender.run.path, *files)
+            print(f"{count:,} sessions: {seconds:.0f} s, at most {peak / 1e6:,.0f} MB")
 
 
 def main():

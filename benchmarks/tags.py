@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 import polars as pl
-from timing import MGMI, cost_of
+from processes import MGMI, cost_of
 
 from mgmi.cli.output import print_table
 from mgmi.etl.tags import read_tags

@@ -7,11 +7,9 @@ the rate that it keeps up for 15 seconds.
 """
 
 import argparse
-import json
-import subprocess
 from pathlib import Path
 
-from timing import MGMI, cost_of
+from processes import MGMI, cost_of, recbole
 
 RECBOLE_TARGETS = 719_470
 
@@ -23,9 +21,8 @@ def main():
     parser.add_argument("--seed", default=0)
     options = parser.parse_args()
     seconds, peak = cost_of(MGMI, "fit", options.store, "--seed", options.seed)
-    side = [options.recbole, Path(__file__).with_name("recbole_side.py"), options.data]
-    printed = subprocess.check_output([*side, "--train", "SRGNN", "--seconds", "15"])
-    epoch = RECBOLE_TARGETS / json.loads(printed)["train_targets_per_second"]["SRGNN"]
+    theirs = recbole(options.recbole, options.data, "--train", "SRGNN", "--seconds", 15)
+    epoch = RECBOLE_TARGETS / theirs["train_targets_per_second"]["SRGNN"]
     print(f"mgmi fit: {seconds:.0f} s, {peak / 1e9:.2f} GB. One epoch of RecBole: {epoch:.0f} s.")
 
 

@@ -33,7 +33,8 @@ LOOK = {
 
 
 def svg(chart: Chart) -> str:
-    return vl_convert.vegalite_to_svg(chart.to_dict() | {"config": LOOK}, allowed_base_urls=[])
+    spec = chart.to_dict(validate=False)  # Checking it takes half as long as drawing it.
+    return vl_convert.vegalite_to_svg(spec | {"config": LOOK}, allowed_base_urls=[])
 
 
 def plot(rows: Rows, width: int = WIDTH, height: Any = HEIGHT) -> alt.Chart:
