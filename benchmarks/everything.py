@@ -151,12 +151,15 @@ def tag_jobs() -> Iterator[Job]:
     yield Job(
         "tags fit tags.csv tags --overwrite", libraries, "read_tags, fit_tags",
         lambda: model.fit_tags(etl.read_tags("tags.csv"), "tags", overwrite=True),
-        lambda: (floors.sort_pass("tags.csv", "ALL"), floors.communities("tags", 2)),
+        lambda: (
+            floors.sort_pass("tags.csv", "ALL"), floors.communities("tags", 2),
+            floors.rankings("tags", 3),
+        ),
     )  # fmt: skip
     yield Job(
         "tags compare tags --methods leiden --seeds 1", libraries,
         "compare_tags", lambda: model.compare_tags("tags", methods=["leiden"], seeds=1),
-        lambda: floors.communities("tags", 2),
+        lambda: (floors.communities("tags", 2), floors.rankings("tags", 6)),
     )  # fmt: skip
     yield Job(
         "tags recommend tags 3", "polars, scipy.sparse",

@@ -10,6 +10,7 @@ import polars as pl
 import torch
 import vl_convert
 
+from mgmi.features.tag_store import TagStore
 from mgmi.model.hardware import linear, mixed_precision
 from mgmi.model.networks.mgmi_settings import MgmiSettings
 
@@ -72,3 +73,10 @@ def communities(folder, times):
     for _ in range(times):
         graph = igraph.Graph(np.asarray(edges.select("tag_a", "tag_b")).tolist())
         graph.community_leiden("modularity", edges["weight"].to_list())
+
+
+def rankings(folder, times):
+    """A score for each scored user and each resource, and each user's best."""
+    manifest = TagStore.open(folder).manifest
+    for _ in range(times):
+        np.ones((manifest.test["users"], manifest.counts["items"]), np.float32).argmax(1)

@@ -1,5 +1,6 @@
 """From a file of sessions to a file of recommendations."""
 
+from os import PathLike
 from pathlib import Path
 
 from mgmi.etl.session_file import open_sessions
@@ -11,9 +12,9 @@ from mgmi.model.recommender import Ids, Recommender
 
 
 def recommend_file(
-    run: str | Path | Recommender,
-    sessions: str | Path,
-    output: str | Path,
+    run: str | PathLike[str] | Recommender,
+    sessions: str | PathLike[str],
+    output: str | PathLike[str],
     k: int = 20,
     *,
     only: Ids | None = None,

@@ -57,7 +57,7 @@ def compare(
 
     comparison = comparing.compare(
         out,
-        listed(",".join(models)) if models else None,
+        ",".join(models) if models else None,
         seeds=seeds,
         ablate=ablate,
         additions=additions,
@@ -83,12 +83,8 @@ def compare(
         print({"markdown": markup.markdown, "latex": markup.latex}[form](tables, remarks))
 
 
-def listed(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
-
-
 def parse_sweep(sweeps: list[str]) -> tuple[str, list[str]]:
     if len(sweeps) > 1:
         raise InputError("--sweep varies one setting at a time. For several, use mgmi tune.")
     [(key, values)] = parse_settings(sweeps).items()
-    return key, listed(values)
+    return key, [value.strip() for value in values.split(",")]

@@ -32,6 +32,7 @@ def etl(
     category: Annotated[str | None, option("COL", "Categories.")] = None,
     event: Annotated[str | None, option("COL", "Event types.")] = None,
     catalog: Annotated[Path | None, option("FILE", "Titles, prices and more, by item.")] = None,
+    title: Annotated[str | None, option("COL", "The catalogue's titles.")] = None,
     attributes: Annotated[list[str] | None, option("COL,...", "Such as brand,tags.")] = None,
     time_format: Annotated[
         str | None, option("FORM", "dmy, mdy, s, ms, us, ns, excel, %d.%m.%Y")

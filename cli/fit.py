@@ -8,11 +8,11 @@ from mgmi.cli.options import (
     DeviceOption,
     EpochsOption,
     JsonFlag,
-    ModelOption,
     RecipeOption,
     SeedOption,
     SetOption,
     StoreArgument,
+    option,
     parse_settings,
 )
 from mgmi.cli.output import note, print_json
@@ -21,7 +21,7 @@ from mgmi.cli.scores import print_scores
 
 def fit(
     out: StoreArgument,
-    model: ModelOption = "mgmi",
+    model: Annotated[str | None, option("NAME", "See mgmi models. Default: mgmi.")] = None,
     recipe: RecipeOption = "fast",
     epochs: EpochsOption = None,
     seed: SeedOption = 0,

@@ -25,7 +25,17 @@ def info(out: StoreArgument, json: JsonFlag = False) -> None:
         counts = " ".join(str(levels.get(level, 0)) for level in range(max(levels) + 1))
         print(f"\nitems per price level, from level 0: {counts}")
     section(
-        ["run", "model", "recipe", "seed", "seconds", "valid P@20", "test P@20", "test MRR@20"],
+        [
+            "run",
+            "model",
+            "recipe",
+            "seed",
+            "seconds",
+            "valid P@20",
+            "test P@20",
+            "test MRR@20",
+            "build",
+        ],
         [tuple(run.values()) for run in found["runs"]],
     )
     for note in found["notes"]:

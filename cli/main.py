@@ -1,6 +1,7 @@
 """The `mgmi` command. Commands import their libraries when called, so start-up stays instant."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -26,7 +27,9 @@ from mgmi.cli import (
     tune,
 )
 from mgmi.cli.output import note
-from mgmi.features.errors import InputError
+from mgmi.features.errors import InputError, interruptible
+
+NO_ROOM = ". Make room on the disk, and run this again. What was finished is unharmed."
 
 app = typer.Typer(
     help="From raw shop logs to next-item recommendations.",
@@ -60,7 +63,11 @@ def main() -> None:
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
     try:
-        app()
+        with interruptible():
+            app()
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (InputError, OSError) as error:
-        note(f"error: {error}")
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        note(f"error: {error}{NO_ROOM * full}")
         sys.exit(2)

@@ -17,7 +17,11 @@ def models(
         print_table(["model", "what it is"], ((name, text) for name, (_, text) in MODELS.items()))
         return
     settings = model_class(model).settings_class
-    fast, paper = (settings.checked(values).model_dump() for values in ({}, settings.paper))
+    recipes = [
+        settings.recipe("fast", "events", "time"),
+        settings.recipe("paper", "events", "time"),
+    ]
+    fast, paper = (settings.checked(values).model_dump() for values in recipes)
     print_table(
         ["setting", "fast", "paper", "meaning"],
         (

@@ -17,7 +17,6 @@ RunArgument = Annotated[
     Path, typer.Argument(metavar="RUN", help="A run, or a store for the run of its latest fit.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-ModelOption = Annotated[str, typer.Option(help="One of those that mgmi models lists.")]
 EpochsOption = Annotated[int | None, typer.Option(help="Passes over training, at most.")]
 SeedOption = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 RecipeOption = Annotated[str, typer.Option(help="fast, or paper for the paper's own settings.")]

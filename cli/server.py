@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
+from os import PathLike
 from typing import Annotated
 
 import torch
@@ -134,7 +134,10 @@ async def question_of(request: Request) -> Question:
 
 
 def serve(
-    run: str | Path, host: str = "127.0.0.1", port: int = 8000, allowed_hosts: Sequence[str] = ()
+    run: str | PathLike[str],
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    allowed_hosts: Sequence[str] = (),
 ) -> None:
     """Serve a run until interrupted.
 

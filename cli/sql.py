@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from enum import StrEnum
 from typing import Annotated
 
@@ -31,11 +32,21 @@ def sql(
 
     connection = (TagStore.open(out) if TagStore.is_at(out) else Store.open(out)).connect()
 
-    def run(text: str) -> None:
+    def answer(text: str) -> None:
         with query_errors():
             for statement in connection.extract_statements(text):
                 if (result := connection.sql(statement.query)) is not None:
                     FORMATS[form](result)
+
+    def run(text: str) -> None:
+        """In a thread, because within a long step DuckDB does not notice Ctrl-C by itself."""
+        with ThreadPoolExecutor(1) as pool:
+            answering = pool.submit(answer, text)
+            try:
+                answering.result()
+            finally:
+                while wait([answering], timeout=0.05).not_done:
+                    connection.interrupt()
 
     if query is None and sys.stdin.isatty():
         tables = ", ".join(name for (name,) in connection.execute("SHOW TABLES").fetchall())

@@ -7,10 +7,10 @@ import typer
 from mgmi.cli.options import (
     DeviceOption,
     JsonFlag,
-    ModelOption,
     RecipeOption,
     SetOption,
     StoreArgument,
+    option,
     parse_settings,
 )
 from mgmi.cli.output import print_json, print_table
@@ -20,7 +20,7 @@ SHOWN = 5
 
 def tune(
     out: StoreArgument,
-    model: ModelOption = "mgmi",
+    model: Annotated[str, option("NAME", "See mgmi models.")] = "mgmi",
     minutes: Annotated[float, typer.Option(help="The time budget of this call.")] = 10,
     trials: Annotated[int | None, typer.Option(help="Stop once the study has so many.")] = None,
     recipe: RecipeOption = "fast",

@@ -1,7 +1,9 @@
 """Building a store: checking the request, running the pipeline, publishing the result."""
 
 import hashlib
+import os
 import platform
+import re
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +37,7 @@ COLUMN_SETTINGS = [
     "category",
     "event",
     "catalog",
+    "title",
     "attributes",
 ]
 SPLIT_SETTINGS = {"split", "test_days"}
@@ -179,4 +182,6 @@ def resource_errors(out: Path) -> Iterator[None]:
             "the build ran out of memory, or of disk. Give a larger --memory."
         ) from None
     except duckdb.IOException as error:
+        if number := re.search(r'"errno":"(\d+)"', str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(out)) from None
         raise OSError(f"{out} could not be built. {error}") from None

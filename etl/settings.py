@@ -70,6 +70,8 @@ class Settings(Frozen):
     """The column of event types."""
     catalog: str | None = None
     """A file of items, with titles, prices, categories and further attributes."""
+    title: str | None = None
+    """The catalogue's column of titles."""
     attributes: Names = []
     """The columns to keep as attributes. By default brand, and all others of the catalogue."""
 
@@ -145,6 +147,8 @@ class Settings(Frozen):
     def check_together(self) -> Self:
         if not self.split[0]:
             raise ValueError("--split needs a share for training, as in 80/10/10")
+        if self.title and not self.catalog:
+            raise ValueError("--title names a column of the --catalog file")
         if len(self.time) > 3:
             raise ValueError("--time takes one column, or date and time, or year, month and day")
         for first, second in [("split", "test_days"), ("session", "gap")]:

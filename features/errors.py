@@ -1,4 +1,4 @@
-"""The one error that means "your input, not our bug"."""
+"""The one error that means "your input, not our bug", and others made plain."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,3 +17,14 @@ def extra(name: str) -> Iterator[None]:
         raise InputError(
             f'this needs {error.name}. In the mgmi folder, run: pip install ".[{name}]"'
         ) from None
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """DuckDB turns Ctrl-C into a plain RuntimeError. Turn it back."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise

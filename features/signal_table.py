@@ -1,6 +1,7 @@
 """The ranking signals of a split as a table, for a ranker of your own."""
 
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
     return pl.concat(signal_parts(store, split))
 
 
-def write_signals(store: Store, split: str, output: str | Path) -> None:
+def write_signals(store: Store, split: str, output: str | PathLike[str]) -> None:
     """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
     with table_writer(Path(output)) as write:
         for part in signal_parts(store, split):

@@ -37,8 +37,13 @@ class Store:
 
     @classmethod
     def open(cls, out: str | PathLike[str]) -> Store:
+        if isinstance(out, Store):
+            return out
         files = StoreFiles(Path(out), Manifest)
         return cls(files, files.manifest)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @cached_property
     def sessions(self) -> pl.DataFrame:
@@ -124,6 +129,10 @@ class Store:
         settings = self.manifest.settings | {"price_levels": n}
         changes = {"price_levels": n, "settings": settings}
         return Store(self._files, self.manifest.model_copy(update=changes))
+
+    def has_data_of(self, fingerprint: str, price_levels: int) -> bool:
+        """Whether a run that records these was fitted on this build."""
+        return self.with_price_levels(price_levels).manifest.fingerprint == fingerprint
 
     def _table(self, name: str) -> pl.DataFrame:
         import polars as pl

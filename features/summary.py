@@ -50,7 +50,8 @@ LEVELS = (
     "SELECT price_level, count(*) FROM items WHERE price_level IS NOT NULL GROUP BY 1 ORDER BY 1"
 )
 RUNS = """
-SELECT name, model, recipe, seed, seconds, valid_p20, test_p20, test_mrr20
+SELECT name, model, recipe, seed, seconds, valid_p20, test_p20, test_mrr20,
+    fingerprint, price_levels
 FROM runs ORDER BY finished_at, name
 """
 
@@ -70,8 +71,16 @@ def summary(store: Store) -> dict[str, Any]:
             "percent": records(connection, SHARES, store.split_range("test").start)[0],
             "items_per_price_level": dict(connection.execute(LEVELS).fetchall()),
             "paper": beside_paper(store),
-            "runs": records(connection, RUNS),
+            "runs": [with_build(store, run) for run in records(connection, RUNS)],
         }
+
+
+def with_build(store: Store, run: dict[str, Any]) -> dict[str, Any]:
+    """Scores of an earlier build are of other data."""
+    fingerprint, levels = run.pop("fingerprint"), run.pop("price_levels")
+    return run | {
+        "build": "this" if levels and store.has_data_of(fingerprint, levels) else "earlier"
+    }
 
 
 def beside_paper(store: Store) -> dict[str, dict[str, int]]:

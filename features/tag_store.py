@@ -62,6 +62,9 @@ class TagStore:
     def open(cls, out: str | PathLike[str]) -> TagStore:
         return cls(StoreFiles(Path(out), TagManifest))
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @staticmethod
     def is_at(out: str | PathLike[str]) -> bool:
         """`tags.json` is a likely name for anyone's data, so it is no proof by itself."""

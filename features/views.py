@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from mgmi.features.database import connect, literal
-from mgmi.features.errors import InputError
+from mgmi.features.errors import InputError, interruptible
 
 CLICKS = """
 SELECT session_id, user_id, split, position, item_id, time, event, is_target,
@@ -24,6 +24,8 @@ RUN_FIELDS = {
     "recipe": "VARCHAR",
     "seed": "BIGINT",
     "protocol": "VARCHAR",
+    "fingerprint": "VARCHAR",
+    "price_levels": "BIGINT",
     "finished_at": "TIMESTAMPTZ",
     "seconds": "DOUBLE",
 }
@@ -66,6 +68,7 @@ def run_records(runs: Path) -> Iterator[object]:
 def query_errors() -> Iterator[None]:
     """Around a user's query: DuckDB's own message names the place and the fault."""
     try:
-        yield
+        with interruptible():
+            yield
     except duckdb.Error as error:
         raise InputError(str(error)) from None

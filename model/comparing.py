@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 from mgmi.features.errors import InputError
@@ -28,7 +28,7 @@ MOST_SEEDS = 100
 
 
 def compare(
-    out: str | Path,
+    out: str | PathLike[str],
     models: Sequence[str] | None = None,
     *,
     seeds: int = 1,
@@ -48,6 +48,7 @@ def compare(
     to each model that has it; "stamp.dim" goes to that model alone.
     """
     store, chosen = Store.open(out), choose_device(device)
+    models = [name.strip() for name in models.split(",")] if isinstance(models, str) else models
     names = model_names(models, ablate, additions, sweep is not None)
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is {seeds}. Give a count from 1 to {MOST_SEEDS}.")

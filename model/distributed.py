@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from importlib import import_module
 from itertools import count
 
@@ -16,6 +17,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 NAME_BYTES = 512
 MEETINGS = count()
+PATIENCE = timedelta(days=7)
+"""The other ranks wait while the first scores test. torch would give up after 30 minutes."""
 
 
 def place() -> tuple[int, int]:
@@ -47,6 +50,7 @@ def joined(device: torch.device) -> Iterator[None]:
         store=dist.PrefixStore(f"mgmi-{next(MEETINGS)}", store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=ranks,
+        timeout=PATIENCE,
     )
     try:
         yield

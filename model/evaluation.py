@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,9 @@ class Evaluation:
     """A row for each target. A null rank is an item that the model does not know: a miss."""
 
 
-def evaluate(run: str | Path, out: str | Path | None = None, device: str = "auto") -> Evaluation:
+def evaluate(
+    run: str | PathLike[str], out: str | PathLike[str] | None = None, device: str = "auto"
+) -> Evaluation:
     """Score a run on the test sessions of a store, by default the one that holds it.
 
     On another store than it was fitted on, items are matched by id, and only sessions that start
@@ -59,7 +61,7 @@ def evaluate(run: str | Path, out: str | Path | None = None, device: str = "auto
 def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
     record, test = run.record, store.split_range("test")
     sessions = np.arange(test.start, test.stop)
-    same = store.with_price_levels(record.price_levels).manifest.fingerprint == record.fingerprint
+    same = store.has_data_of(record.fingerprint, record.price_levels)
     if same and not record.all_data:
         return sessions
     if same:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ FORMATS = ("parquet", "csv")
 
 
 def export(
-    run: str | Path | Recommender,
-    output: str | Path | None = None,
+    run: str | PathLike[str] | Recommender,
+    output: str | PathLike[str] | None = None,
     *,
     format: str = "parquet",
     k: int = 20,

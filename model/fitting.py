@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
@@ -29,8 +30,8 @@ UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def fit(
-    out: str | Path,
-    model: str = "mgmi",
+    out: str | PathLike[str],
+    model: str | None = None,
     *,
     recipe: str = "fast",
     epochs: int | None = None,
@@ -44,18 +45,20 @@ def fit(
 ) -> Run:
     """Fit a model on a store, and save it as a new folder under its runs/.
 
-    The paper recipe has no re-ranker. `all_data` learns from the test period too, and so gives no
-    test score. `resume` takes up an interrupted fit.
+    The default model is "mgmi". The paper recipe has no re-ranker. `all_data` learns from the test
+    period too, and so gives no test score. `resume` takes up an interrupted fit, of any model
+    unless one is named.
     """
     store, chosen = Store.open(out), choose_device(device)
     changes = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
-    plan = make_plan(store, model, recipe, seed, changes, rerank, all_data)
+    plan = make_plan(store, model or "mgmi", recipe, seed, changes, rerank, all_data)
     if name is not None:
         check_name(name)
     with joined(chosen):
         folder = None
         if is_first():
-            folder, plan = plan_to_resume(store, plan, name) if resume else (None, plan)
+            if resume:
+                folder, plan = plan_to_resume(store, plan, name, any_model=model is None)
             folder = folder or claim_folder(store.path, name or plan.model)
         with fitting_in(folder, plan) if folder else nullcontext():
             folder = store.path / "runs" / from_first(folder.name if folder else "")

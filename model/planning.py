@@ -74,21 +74,25 @@ def require_targets(store: Store, split: Split) -> None:
         )
 
 
-def plan_to_resume(store: Store, asked: Plan, name: str | None) -> tuple[Path | None, Plan]:
+def plan_to_resume(
+    store: Store, asked: Plan, name: str | None, any_model: bool
+) -> tuple[Path | None, Plan]:
     """The latest interrupted fit with the asked plan or, if nothing was asked, with any."""
-    found = interrupted(store.path, name)
+    found = []
+    for folder, plan in interrupted(store.path, name):
+        if plan.fingerprint != asked.fingerprint:
+            log.info(f"{folder} was begun on an earlier build of the store. You may delete it.")
+        elif any_model or plan.model == asked.model:
+            found.append((folder, plan))
     if not found:
         log.info("There is no interrupted fit to resume. Starting a new one.")
         return None, asked
-    here = [(folder, plan) for folder, plan in found if plan.fingerprint == asked.fingerprint]
-    if not here:
+    matching = [(folder, plan) for folder, plan in found if plan == asked]
+    if not matching and asked != make_plan(store, asked.model):
         raise InputError(
-            f"{found[0][0]} was begun on other data than the store holds now. Fit without --resume."
-        )
-    matching = [(folder, plan) for folder, plan in here if plan == asked]
-    if not matching and asked != make_plan(store):
-        raise InputError(
-            f"{here[0][0]} was begun with other options. Give --resume alone to finish it, or "
+            f"{found[0][0]} was begun with other options. Give --resume alone to finish it, or "
             "leave that out to start a new fit."
         )
-    return (matching or here)[0]
+    folder, plan = (matching or found)[0]
+    log.info(f"Finishing {folder}: {plan.model}, {plan.recipe} recipe, seed {plan.seed}.")
+    return folder, plan

@@ -1,7 +1,7 @@
 """Recommendations from a saved run, in the user's own ids."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from os import PathLike
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -61,7 +61,7 @@ class Recommender:
         self.numbers = {item: number for number, item in enumerate(self.ids)}
 
     @classmethod
-    def load(cls, run: str | Path, device: str = "cpu") -> "Recommender":
+    def load(cls, run: str | PathLike[str], device: str = "cpu") -> "Recommender":
         """`run` is a run's folder, or a store, which means the run of its latest fit."""
         opened = Run.open(run)
         return cls(opened, Fitted.load(opened, choose_device(device)))

@@ -4,6 +4,7 @@ import logging
 import zlib
 from dataclasses import dataclass
 from datetime import datetime
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,7 +81,7 @@ class Run:
     record: Record
 
     @classmethod
-    def open(cls, path: str | Path) -> "Run":
+    def open(cls, path: str | PathLike[str]) -> "Run":
         """`path` is a run, or a store, which means the run of its latest `mgmi fit`."""
         path = Path(path)
         if (path / RECORD).is_file():
@@ -96,6 +97,9 @@ class Run:
             raise InputError(f"{path} has no finished fit. Run mgmi fit {path}{others}.")
         log.info(f"Using the run {fitted[-1].path}")
         return fitted[-1]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def read(self, name: str) -> bytes:
         """One of its files, checked."""

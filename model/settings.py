@@ -17,7 +17,7 @@ class Settings(Frozen):
     model_config = ConfigDict(use_attribute_docstrings=True, allow_inf_nan=False)
 
     paper: ClassVar[dict[str, Any]] = {}
-    """Where the paper's recipe differs from the fast one."""
+    """Where the paper's recipe differs from the fast one, besides what its base classes say."""
     ablations: ClassVar[dict[str, dict[str, Any]]] = {}
     """The model's variants: for each label, the settings that it changes."""
     additions: ClassVar[dict[str, dict[str, Any]]] = {}
@@ -26,7 +26,8 @@ class Settings(Frozen):
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
         """The values that a recipe sets, for a store of this source and protocol."""
-        return dict(cls.paper) if name == "paper" else {}
+        kinds = reversed(cls.__mro__) if name == "paper" else ()
+        return {key: value for kind in kinds for key, value in vars(kind).get("paper", {}).items()}
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -72,7 +73,7 @@ class NetworkSettings(Settings):
     embedding_std: float = Field(0.05, gt=0)
     """Deviation of the normal that embeddings start from."""
     cosine_scale: float = Field(12.0, ge=0)
-    """Scores are cosines times this, or times 10 on a small log. 0: dot products."""
+    """Scores are cosines times this. 0: dot products. A small log's default is 10."""
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""
     whole_sessions: bool = True

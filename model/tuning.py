@@ -5,6 +5,7 @@ import math
 import shlex
 from collections.abc import Mapping
 from itertools import count
+from os import PathLike, fspath
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -63,9 +64,9 @@ class Study(Frozen):
         """The `settings` to give to `fit`."""
         return self.fixed | self.trials[self.ranking[0]].changes
 
-    def command(self, out: str | Path) -> str:
+    def command(self, out: str | PathLike[str]) -> str:
         """The shell line that fits the best settings."""
-        words = ["mgmi", "fit", str(out), "--model", self.plan.model]
+        words = ["mgmi", "fit", fspath(out), "--model", self.plan.model]
         words += ["--recipe", self.plan.recipe] * (self.plan.recipe != "fast")
         words += ["--seed", str(self.plan.seed)] * (self.plan.seed != 0)
         for name, value in self.best.items():
@@ -74,7 +75,7 @@ class Study(Frozen):
 
 
 def tune(
-    out: str | Path,
+    out: str | PathLike[str],
     model: str = "mgmi",
     *,
     minutes: float = 10,

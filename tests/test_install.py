@@ -1,10 +1,14 @@
 """What a user installs: a wheel of the tracked files, far from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -82,3 +86,17 @@ def test_the_main_job_runs_offline(site, tmp_path):
     assert Path(printed.splitlines()[-1]).is_relative_to(site)
     assert printed.count('"rank"') == 20
     assert "<svg" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_every_library_that_is_imported_is_declared(tracked):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [needs for name, needs in project["optional-dependencies"].items() if name != "dev"]
+    declared = {need.partition(">=")[0] for need in chain(project["dependencies"], *extras)}
+    sources = [path for path in tracked if path.parts[0] in PACKAGES and path.suffix == ".py"]
+    code = "".join((ROOT / path).read_text("utf-8") for path in sources)
+    imported = {
+        a or b for a, b in re.findall(r"(?m)^ *(?:import (\w+)|from (\w+)\S* import)", code)
+    }
+    owners = packages_distributions()
+    libraries = imported - sys.stdlib_module_names - {"mgmi"}
+    assert {owners[name][0].lower().replace("_", "-") for name in libraries} == declared

@@ -1,5 +1,6 @@
 """Choosing what a report shows, and writing it."""
 
+from os import PathLike
 from pathlib import Path
 
 from mgmi.cli.reporting.compared import comparisons_section
@@ -15,8 +16,8 @@ from mgmi.model.records import Run, finished_runs
 
 
 def write_report(
-    out: str | Path,
-    output: str | Path | None = None,
+    out: str | PathLike[str],
+    output: str | PathLike[str] | None = None,
     *,
     run: str | None = None,
     category: str | None = None,
@@ -69,8 +70,7 @@ def run_to_show(store: Store, name: str | None) -> Run | None:
     runs = [
         run
         for run in finished_runs(store.path)
-        if run.record.fingerprint
-        == store.with_price_levels(run.record.price_levels).manifest.fingerprint
+        if store.has_data_of(run.record.fingerprint, run.record.price_levels)
     ]
     if name is not None:
         if named := [run for run in runs if run.path.name == Path(name).name]:

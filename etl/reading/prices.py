@@ -15,7 +15,7 @@ NUMBER = {
     ".": re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?"),
     ",": re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d+)?"),
 }
-SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]?\d{1,3}")
+SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]?0?\d{1,2}")
 
 
 def read_price(text: str, decimal: str) -> float | None:

@@ -115,7 +115,7 @@ def read_catalog(job: Job, path: Path, in_log: set[str]) -> pl.DataFrame:
     settings = job.settings
     columns = {
         "item_id": Column((*filter(None, [settings.item]), *ITEM, "id", "sku"), "--item"),
-        "title": Column(("title", "name", "product_name", "item_name"), required=False),
+        "title": column(settings.title, ("title", "name", "product_name", "item_name"), "--title"),
         "price": Column((settings.price or "price", "price"), required=False),
         "category": Column((*filter(None, [settings.category]), *CATEGORY), required=False),
     }
@@ -126,6 +126,10 @@ def read_catalog(job: Job, path: Path, in_log: set[str]) -> pl.DataFrame:
     header = layouts[0].header
     taken = {column.find(header) for column in columns.values()}
     others = settings.attributes or [n for at, n in enumerate(header) if n and at not in taken]
+    for alias in ("title", "price", "category"):
+        if others and alias not in in_log and columns[alias].find(header) is None:
+            unused = ", ".join(name[:40] for name in others[:10])
+            job.note(f"No {alias} was found. If it is among {unused}, name it with --{alias}.")
     names = {
         f"extra_{n}": name for n, name in enumerate({attribute(o): o for o in others}.values())
     }

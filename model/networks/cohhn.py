@@ -29,7 +29,7 @@ from mgmi.model.networks.layers import (
     rows_at,
     tanh,
 )
-from mgmi.model.settings import HeadSettings, NetworkSettings, Recipe
+from mgmi.model.settings import HeadSettings, Recipe
 
 
 class CoHhnSettings(HeadSettings):
@@ -40,7 +40,7 @@ class CoHhnSettings(HeadSettings):
     attention_dropout: float = Field(0.0, ge=0, lt=1)
     """Share dropped after attention over a node's neighbours."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "layers": 3,
         "decay_every": 30,
         "gate_dropout": 0.5,

@@ -31,7 +31,7 @@ class DhcnSettings(NetworkSettings):
     kappa: float = Field(0.01, ge=0)
     """Weight of the contrastive loss, the paper's beta."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 100,
         "layers": 3,
         "decay_every": 30,

@@ -16,7 +16,7 @@ from mgmi.model.settings import NetworkSettings
 
 
 class Gru4RecSettings(NetworkSettings):
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 100,
         "batch_size": 500,
         "decay_every": 30,

@@ -32,7 +32,7 @@ class LessrSettings(NetworkSettings):
     layers: int = Field(2, ge=0, le=8)
     """Graph layers: edge-order and shortcut layers take turns."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 32,
         "layers": 3,
         "batch_size": 512,

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from mgmi.model.settings import HeadSettings, NetworkSettings, Recipe
+from mgmi.model.settings import HeadSettings, Recipe
 
 
 class MgmiSettings(HeadSettings):
@@ -44,7 +44,7 @@ class MgmiSettings(HeadSettings):
     repeat_boost: bool = True
     """Learn a bonus for the items that are already in the session."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "weight_std": 0.1,
         "embedding_std": 0.1,
         "views": "",
@@ -74,6 +74,7 @@ class MgmiSettings(HeadSettings):
         "no shortcut": {"shortcut": False},
         "no repeat boost": {"repeat_boost": False},
         "no cosine scores": {"cosine_scale": 0.0},
+        "no low momentum": {"momentum": 0.9},
         "no dropout": {"dropout": 0.0},
         "no sampled softmax": {"negatives": 0},
         "no recent sessions last": {"recent_last": 0.0},

@@ -22,7 +22,7 @@ class NarmSettings(NetworkSettings):
     output_dropout: float = Field(0.0, ge=0, lt=1)
     """Share of the session's vector dropped before the decoder."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 50,
         "hidden": 100,
         "batch_size": 512,

@@ -14,14 +14,14 @@ from mgmi.features.targets import CONTEXT
 from mgmi.model.base import Encoded, Network
 from mgmi.model.batch import Batch
 from mgmi.model.networks.layers import Dropout, causal_attention
-from mgmi.model.settings import HeadSettings, NetworkSettings
+from mgmi.model.settings import HeadSettings
 
 
 class SasRecSettings(HeadSettings):
     layers: int = Field(2, ge=0, le=8)
     """Self-attention blocks."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 50,
         "heads": 1,
         "epochs": 200,

@@ -22,7 +22,7 @@ class SrGnnSettings(NetworkSettings):
     layers: int = Field(1, ge=0, le=8)
     """Steps of the gated graph network."""
 
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 100,
         "weight_decay": 1e-5,
         "weight_std": 0.1,

@@ -24,7 +24,7 @@ from mgmi.model.settings import NetworkSettings
 
 
 class StmoSettings(NetworkSettings):
-    paper: ClassVar[dict[str, Any]] = NetworkSettings.paper | {
+    paper: ClassVar[dict[str, Any]] = {
         "dim": 100,
         "epochs": 50,
         "batch_size": 512,

@@ -1,8 +1,10 @@
 """`mgmi sample`, `etl`, `info` and `sql`."""
 
 import json
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from typer.testing import CliRunner
@@ -65,3 +67,29 @@ def test_the_prompt_joins_lines_and_outlives_an_error(monkeypatch, capsys):
     monkeypatch.setattr("builtins.input", lambda _: next(lines))
     prompt(run)
     assert queries == ["bad;\n", "SELECT\n1;\n"] and "no good" in capsys.readouterr().err
+
+
+def test_ctrl_c_stops_an_endless_query(sample_store):
+    queries = "SELECT 1; SELECT sum(hash(i)) FROM range(10000000000000) t(i)"
+    with subprocess.Popen(
+        [sys.executable, "-u", "-m", "mgmi.cli", "sql", sample_store.path, queries],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.3)
+            process.send_signal(signal.SIGINT)
+            assert b"Traceback" not in process.communicate(timeout=60)[0]
+            assert process.returncode == 130
+        finally:
+            process.kill()
+
+
+def test_ctrl_c_that_duckdb_has_noticed_ends_quietly(command, monkeypatch):
+    def build(*arguments, **options):
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr("mgmi.etl.build", build)
+    assert command("etl", "events", "raw", "out", code=130) == ("", "")

@@ -96,6 +96,7 @@ def test_out_of_disk(out, room):
         text=True,
     )
     assert result.returncode == 2 and "Traceback" not in result.stderr
+    assert "File too large" in result.stderr and "Make room" in result.stderr
     assert levels_of_whole(Store.open(out)) == 5 and not list(out.glob(".*"))
 
 

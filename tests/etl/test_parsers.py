@@ -1,12 +1,13 @@
 """Times, prices and Amazon's literals: examples, round trips and a bounded fuzz."""
 
 import contextlib
+import math
 import random
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mgmi.etl.reading.prices import read_price, read_prices
@@ -114,8 +115,10 @@ def test_formatted_prices_round_trip(cents, form, european):
 
 @quick
 @given(st.text("0123456789.,-+e$ (kr'٣²", max_size=40), st.sampled_from(".,"))
+@example("1e999", ".")
 def test_any_text_is_a_price_or_none(text, decimal):
-    assert isinstance(read_price(text, decimal), float | None)
+    price = read_price(text, decimal)
+    assert price is None or (math.isfinite(price) and any(map(str.isdigit, text)))
 
 
 def test_amazon_prices():

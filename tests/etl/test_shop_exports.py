@@ -90,3 +90,15 @@ def test_long_attributes_that_are_alike_stay_apart(built):
     brands = [f"SHOE-{n // 50:03}-SIZE-{n % 50:02}" for n in range(5_000)]
     store = built("session_id,item_id,brand\n" + "".join(f"s,a,{brand}\n" for brand in brands))
     assert len(store.events) == len(store.attributes) == len(brands)
+
+
+def test_a_catalogue_with_other_headers_says_what_it_lacks(built):
+    files = {
+        "log.csv": "session_id,item_id\n1,a\n1,b\n",
+        "items.csv": "ID,Bezeichnung,Regular price\na,Tee,2.5\nb,Kaffee,4\n",
+    }
+    notes = " ".join(built(files, catalog="items.csv").manifest.notes)
+    assert "among Bezeichnung, Regular price, name it with --price" in notes and "--title" in notes
+    store = built(files, catalog="items.csv", title="bezeichnung", price="regular price")
+    assert store.items["title", "price"].rows() == [("Tee", 2.5), ("Kaffee", 4)]
+    assert not any("name it with" in note for note in store.manifest.notes)

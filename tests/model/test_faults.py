@@ -126,6 +126,7 @@ def test_two_fits_at_once_get_a_run_each(at_once, new_store, unbroken):
 
 def test_a_comparison_outlives_its_killed_twin(at_once, new_store, unbroken):
     out, (_, expected) = new_store(), unbroken["compare"]
-    twin = job("compare", out, fault="kill", moment=4, amount=1e-6)
-    assert at_once(twin, job("compare", out))[1]["code"] == 0
+    twin = job("compare", out, fault="kill", moment=1, amount=1e-6)
+    codes = [ended["code"] for ended in at_once(twin, job("compare", out))]
+    assert codes == [-signal.SIGALRM, 0]
     assert sorted(results(out)) == sorted(expected)

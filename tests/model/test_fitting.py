@@ -8,10 +8,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from mgmi import etl
+from mgmi.features import Store
 from mgmi.features.errors import InputError
 from mgmi.features.signal_table import signal_table
+from mgmi.features.summary import summary
 from mgmi.features.targets import ROBOT
 from mgmi.model import Recommender, Run, evaluate, fit, learning, recency, reranker
+from mgmi.model.planning import make_plan
 from mgmi.model.settings import NetworkSettings
 from mgmi.model.training import Trainer, training_targets
 
@@ -133,6 +136,36 @@ def test_a_resumed_fit_ends_where_an_unbroken_one_does(steps, out, monkeypatch):
         *resumed.record.checksums,
         "run.json",
     }
+
+
+def test_resume_passes_over_other_models_and_earlier_builds(out, monkeypatch, caplog):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", interrupt)
+        fit(out, "gru4rec", settings=QUICK)
+    assert fit(out, "pop", resume=True).path.name == "pop"
+    etl.build("events", log(seed=1), out, overwrite=True)
+    with caplog.at_level("INFO", "mgmi"):
+        assert fit(out, "gru4rec", settings=QUICK, resume=True).path.name == "gru4rec-2"
+    assert "gru4rec was begun on an earlier build" in caplog.text
+    listed = {run["name"]: run["build"] for run in summary(Store.open(out))["runs"]}
+    assert listed == {"pop": "earlier", "gru4rec-2": "this"}
+
+
+def test_a_store_and_a_run_stand_for_their_folders(out):
+    run = fit(Store.open(out).with_price_levels(3), "pop")
+    assert run.record.price_levels == 3
+    assert evaluate(run, Store.open(out)).test == run.record.test
+    assert Recommender.load(run).run == run
+
+
+def test_small_logs_get_softer_scores_unless_told_otherwise(out):
+    def scale(**options):
+        return make_plan(Store.open(out), **options).settings["cosine_scale"]
+
+    assert (scale(), scale(changes={"cosine_scale": 12}), scale(recipe="paper")) == (10, 12, 0)
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(out, monkeypatch):
