@@ -1,8 +1,11 @@
 """`mgmi sql`"""
 
+import os
+import signal
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated
 
@@ -32,21 +35,11 @@ def sql(
 
     connection = (TagStore.open(out) if TagStore.is_at(out) else Store.open(out)).connect()
 
-    def answer(text: str) -> None:
-        with query_errors():
+    def run(text: str) -> None:
+        with query_errors(), stopped_by_ctrl_c(connection.interrupt):
             for statement in connection.extract_statements(text):
                 if (result := connection.sql(statement.query)) is not None:
                     FORMATS[form](result)
-
-    def run(text: str) -> None:
-        """In a thread, because within a long step DuckDB does not notice Ctrl-C by itself."""
-        with ThreadPoolExecutor(1) as pool:
-            answering = pool.submit(answer, text)
-            try:
-                answering.result()
-            finally:
-                while wait([answering], timeout=0.05).not_done:
-                    connection.interrupt()
 
     if query is None and sys.stdin.isatty():
         tables = ", ".join(name for (name,) in connection.execute("SHOW TABLES").fetchall())
@@ -54,6 +47,26 @@ def sql(
         prompt(run)
     else:
         run(sys.stdin.read() if query is None else query)
+
+
+@contextmanager
+def stopped_by_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
+    """Within a long step DuckDB does not look for Ctrl-C, so a thread waits for it."""
+
+    def watch() -> None:
+        while os.read(reader, 1):
+            interrupt()
+
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watch).add_done_callback(lambda _: os.close(reader))
+        previous = signal.set_wakeup_fd(writer)
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(previous)
+            os.close(writer)
 
 
 def prompt(run: Callable[[str], None]) -> None:

@@ -51,7 +51,9 @@ def fit(
     """
     store, chosen = Store.open(out), choose_device(device)
     changes = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
-    plan = make_plan(store, model or "mgmi", recipe, seed, changes, rerank, all_data)
+    plan = make_plan(
+        store, "mgmi" if model is None else model, recipe, seed, changes, rerank, all_data
+    )
     if name is not None:
         check_name(name)
     with joined(chosen):
@@ -72,7 +74,7 @@ def carry_out(
     store: Store, plan: Plan, folder: Path, device: torch.device, made_by: Literal["fit", "compare"]
 ) -> None:
     """Fit as planned, in a folder that the caller holds."""
-    start = perf_counter()
+    start, store = perf_counter(), store.with_price_levels(plan.price_levels)
     chosen = choose(store, plan, device, folder / CHECKPOINT)
     valid, course = validation_targets(store), chosen.course
     valid_scores, reranker = accuracy(rank_targets(chosen.model, valid)), None

@@ -80,7 +80,7 @@ def plan_to_resume(
     """The latest interrupted fit with the asked plan or, if nothing was asked, with any."""
     found = []
     for folder, plan in interrupted(store.path, name):
-        if plan.fingerprint != asked.fingerprint:
+        if not store.has_data_of(plan.fingerprint, plan.price_levels):
             log.info(f"{folder} was begun on an earlier build of the store. You may delete it.")
         elif any_model or plan.model == asked.model:
             found.append((folder, plan))

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import logging
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.metadata import version
+from time import sleep
 
 import torch
 
@@ -31,7 +31,7 @@ def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> d
             if not waiting:
                 log.info(f"Waiting for another mgmi, which is fitting {missing[0]}.")
             waiting = True
-            time.sleep(0.5)
+            sleep(0.5)
         found = reusable(store, plans)
     return found
 
@@ -59,7 +59,7 @@ def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, coun
             return False
         log.info(f"Run {count}: {title}")
         try:
-            carry_out(store.with_price_levels(plan.price_levels), plan, folder, device, "compare")
+            carry_out(store, plan, folder, device, "compare")
         except InputError as error:
             raise InputError(f"{title}: {error}") from None
     return True

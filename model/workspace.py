@@ -71,7 +71,8 @@ def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
-            resume = f"mgmi fit {shlex.quote(str(folder.parent.parent))} --resume"
+            store = str(folder.parent.parent)
+            resume = shlex.join(["mgmi", "fit", store, "--resume", "--name", folder.name])
             again = "the same command again" if folder.name.startswith(COMPARED) else resume
             log.info(f"Stopped. To go on, run: {again}")
             raise

@@ -125,16 +125,23 @@ def read_catalog(job: Job, path: Path, in_log: set[str]) -> pl.DataFrame:
     layouts = job.layouts(find_files(path, job.scratch), columns)
     header = layouts[0].header
     taken = {column.find(header) for column in columns.values()}
-    others = settings.attributes or [n for at, n in enumerate(header) if n and at not in taken]
-    for alias in ("title", "price", "category"):
-        if others and alias not in in_log and columns[alias].find(header) is None:
-            unused = ", ".join(name[:40] for name in others[:10])
-            job.note(f"No {alias} was found. If it is among {unused}, name it with --{alias}.")
+    unused = [name for at, name in enumerate(header) if name and at not in taken]
+    others = settings.attributes or unused
     names = {
         f"extra_{n}": name for n, name in enumerate({attribute(o): o for o in others}.values())
     }
     columns |= {alias: Column((name,), required=False) for alias, name in names.items()}
     table = job.read_small(layouts, columns)
+    lacking = [alias for alias in ("title", "price", "category") if alias not in in_log]
+    note_lacking(job, [alias for alias in lacking if columns[alias].find(header) is None], unused)
     table = table.with_columns(pl.exclude("item_id").replace(MISSING, None))
     table = table.with_columns(prices_of(job, table["price"]).cast(pl.String))
     return facts(table.rename({alias: attribute(name) for alias, name in names.items()}))
+
+
+def note_lacking(job: Job, lacking: list[str], unused: list[str]) -> None:
+    """A shop may call its prices "Regular price", which would else be just another attribute."""
+    meant = set(map(plain, ["brand", "tags", *job.settings.attributes]))
+    candidates = ", ".join([name[:40] for name in unused if plain(name) not in meant][:10])
+    for alias in lacking if candidates else []:
+        job.note(f"No {alias} was found. If it is among {candidates}, name it with --{alias}.")

@@ -7,6 +7,21 @@ import time
 
 import httpx
 import pytest
+from typer.testing import CliRunner
+
+from mgmi.cli.main import app
+
+
+@pytest.fixture
+def mgmi():
+    """Runs a command that must succeed, and returns its stdout."""
+
+    def run(*words, stdin=None):
+        result = CliRunner().invoke(app, list(map(str, words)), input=stdin, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
 
 
 class Browser:

@@ -6,10 +6,8 @@ import shutil
 
 import pytest
 from markdown_it import MarkdownIt
-from typer.testing import CliRunner
 
 from mgmi.cli.comparison_tables import as_csv, remarks, tables_of
-from mgmi.cli.main import app
 from mgmi.cli.markup import latex, markdown
 from mgmi.model import compare
 from mgmi.model.comparisons import saved_comparisons
@@ -17,12 +15,7 @@ from mgmi.model.comparisons import saved_comparisons
 
 @pytest.fixture(scope="module")
 def out(sample_store, tmp_path_factory):
-    skip = shutil.ignore_patterns("runs", "comparisons", "studies")
-    return shutil.copytree(sample_store.path, tmp_path_factory.mktemp("a b") / "it's", ignore=skip)
-
-
-def mgmi(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+    return shutil.copytree(sample_store.path, tmp_path_factory.mktemp("a b") / "it's")
 
 
 def with_first(comparison, **changes):
@@ -30,7 +23,7 @@ def with_first(comparison, **changes):
     return comparison.model_copy(update={"results": [first.model_copy(update=changes), *others]})
 
 
-def test_every_format_holds_the_figures_and_the_protocol(out):
+def test_every_format_holds_the_figures_and_the_protocol(mgmi, out):
     command = ["compare", out, "--models", "sknn", "--sweep", "neighbours=5, 50"]
     printed = json.loads(mgmi(*command, "--json"))
     best = printed["results"][0]
@@ -76,7 +69,7 @@ def test_published_figures_get_a_table(out):
     assert table.rows == [["s-pop", f"{comparison.results[0].test['P@20']:.2f} / 38.43"]]
 
 
-def test_the_line_that_tune_prints_fits_its_best_trial(out):
+def test_the_line_that_tune_prints_fits_its_best_trial(mgmi, out):
     command = ["tune", out, "--model", "stmo", "--trials", 3, "--seed", 5, "--epochs", 1]
     command += ["--set", "dim=8", "--set", "min_steps=4"]
     program, *words = shlex.split(mgmi(*command).splitlines()[-1])

@@ -7,17 +7,9 @@ import sys
 import time
 
 import pytest
-from typer.testing import CliRunner
 
-from mgmi.cli.main import app
 from mgmi.cli.sql import prompt
 from mgmi.features.errors import InputError
-
-
-def mgmi(*arguments, stdin=None):
-    result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def test_a_sample_goes_through_without_torch(tmp_path):
@@ -35,7 +27,7 @@ assert "torch" not in sys.modules
     assert "9,000" in result.stdout and "repeat targets" in result.stdout
 
 
-def test_flags_reach_the_build_and_the_paper_stands_beside_it(sample_log, tmp_path):
+def test_flags_reach_the_build_and_the_paper_stands_beside_it(mgmi, sample_log, tmp_path):
     flags = ["--protocol", "cohhn", "--events", "cart", "--events", "purchase", "--json"]
     built = json.loads(mgmi("etl", "cosmetics", sample_log, tmp_path / "out", *flags))
     assert built["events"] + sum(built["dropped"].values()) == built["rows_read"] == 80_000
@@ -43,7 +35,7 @@ def test_flags_reach_the_build_and_the_paper_stands_beside_it(sample_log, tmp_pa
     assert info["paper"]["sessions"] == {"ours": built["sessions"], "paper": 156_922}
 
 
-def test_sql_formats(sample_store):
+def test_sql_formats(mgmi, sample_store):
     query = "FROM events SELECT text: '=A1', list: [1, 2], x: 'nan'::DOUBLE, n: max(session_num)"
     last = len(sample_store.sessions) - 1
     assert json.loads(mgmi("sql", sample_store.path, query, "--format", "json")) == [

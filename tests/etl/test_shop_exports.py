@@ -95,7 +95,7 @@ def test_long_attributes_that_are_alike_stay_apart(built):
 def test_a_catalogue_with_other_headers_says_what_it_lacks(built):
     files = {
         "log.csv": "session_id,item_id\n1,a\n1,b\n",
-        "items.csv": "ID,Bezeichnung,Regular price\na,Tee,2.5\nb,Kaffee,4\n",
+        "items.csv": "ID,Bezeichnung,Regular price,Brand\na,Tee,2.5,X\nb,Kaffee,4,Y\n",
     }
     notes = " ".join(built(files, catalog="items.csv").manifest.notes)
     assert "among Bezeichnung, Regular price, name it with --price" in notes and "--title" in notes

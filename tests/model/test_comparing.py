@@ -233,7 +233,7 @@ def test_a_run_that_another_holds_is_waited_for_and_then_taken_over(out, monkeyp
         holder.__exit__(None, None, None)
 
     holder.__enter__()
-    monkeypatch.setattr("mgmi.model.reuse.time.sleep", let_go)
+    monkeypatch.setattr("mgmi.model.reuse.sleep", let_go)
     assert len(compare(out, ["pop", "s-pop"]).results) == 2
     assert while_waiting == ["s-pop"]
 

@@ -34,6 +34,10 @@ def log(sessions=600, seed=0, first=0):
     return pl.DataFrame(rows, ["session_id", "item_id", "time", "category", "price"], orient="row")
 
 
+def ctrl_c(*arguments):
+    raise KeyboardInterrupt
+
+
 def rewritten(events, hours):
     """With other items, some of them new, and other prices, from that hour on."""
     later = pl.col("time") >= START + timedelta(hours=hours)
@@ -69,7 +73,7 @@ def test_rewriting_the_test_period_changes_nothing_that_is_learned(model, out, t
     assert differing == {"test_ranks.parquet"}
     assert first.valid == second.valid
     assert first.test["P@20"] != second.test["P@20"]
-    assert first.reranked or model == "mgmi"
+    assert first.reranked
     assert second.test["targets"] == 240
     assert second.test["new_items"]["targets"] > 0
     assert second.test["new_items"]["P@20"] == 0
@@ -139,11 +143,8 @@ def test_a_resumed_fit_ends_where_an_unbroken_one_does(steps, out, monkeypatch):
 
 
 def test_resume_passes_over_other_models_and_earlier_builds(out, monkeypatch, caplog):
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "step", interrupt)
+        patch.setattr(Trainer, "step", ctrl_c)
         fit(out, "gru4rec", settings=QUICK)
     assert fit(out, "pop", resume=True).path.name == "pop"
     etl.build("events", log(seed=1), out, overwrite=True)
@@ -152,6 +153,15 @@ def test_resume_passes_over_other_models_and_earlier_builds(out, monkeypatch, ca
     assert "gru4rec was begun on an earlier build" in caplog.text
     listed = {run["name"]: run["build"] for run in summary(Store.open(out))["runs"]}
     assert listed == {"pop": "earlier", "gru4rec-2": "this"}
+
+
+def test_a_fit_with_other_price_levels_is_resumed_with_them(out, monkeypatch):
+    coarse = Store.open(out).with_price_levels(3)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", ctrl_c)
+        fit(coarse, settings=QUICK, rerank=False)
+    resumed, unbroken = fit(out, resume=True), fit(coarse, settings=QUICK, rerank=False)
+    assert (resumed.path.name, resumed.record.checksums) == ("mgmi", unbroken.record.checksums)
 
 
 def test_a_store_and_a_run_stand_for_their_folders(out):

@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
@@ -116,10 +114,9 @@ def test_export_holds_the_recommendations_and_the_vectors(recommender, tmp_path)
     assert np.array_equal(vectors.drop("item_id", "title").to_numpy(), keys)
 
 
-def test_a_counting_model_exports_no_vectors(sample_store, tmp_path):
-    store = shutil.copytree(sample_store.path, tmp_path / "out")
-    run = fit(store, "pop", rerank=False)
-    assert export(store, format="csv") == [run.path / "export" / "related_items.csv"]
+def test_a_counting_model_exports_no_vectors(out):
+    run = fit(out, "pop", rerank=False)
+    assert export(out, format="csv") == [run.path / "export" / "related_items.csv"]
     assert pl.read_csv(run.path / "export" / "related_items.csv").width == 4
 
 
