@@ -17,7 +17,7 @@ from mgmi.model.base import Model
 from mgmi.model.hardware import linear, repeatable
 from mgmi.model.metrics import accuracy, merit
 from mgmi.model.optimiser import LazyAdam
-from mgmi.model.scoring import chunks, scores_of
+from mgmi.model.scoring import for_each_chunk, scores_of
 
 log = logging.getLogger("mgmi")
 
@@ -113,43 +113,53 @@ def fit_reranker(model: Model, targets: Targets, seed: int) -> Reranker | None:
     with repeatable(seed, torch.device("cpu")):
         reranker = Reranker(model.history)
         learn(reranker, *examples(reranker, model, targets[:cut]))
-    before, after = [], []
-    for part in chunks(model, targets[cut:]):
+    before, after = np.empty((2, len(targets) - cut), np.int32)
+
+    def rank(part: Targets, rows: slice) -> None:
         scores = scores_of(model, part)
-        before.append(ranks_of(scores, part.items))
+        before[rows] = ranks_of(scores, part.items)
         reranker.rerank(part, scores)
-        after.append(ranks_of(scores, part.items))
-    gain = merit(accuracy(np.concatenate(after))) - merit(accuracy(np.concatenate(before)))
+        after[rows] = ranks_of(scores, part.items)
+
+    for_each_chunk(model, targets[cut:], rank)
+    gain = merit(accuracy(after)) - merit(accuracy(before))
     verdict = "The re-ranker is kept" if gain > 0 else "No re-ranker"
     log.info(f"{verdict}: it changes P@20 + MRR@20 by {gain:+.2f} on held-out validation targets.")
     return reranker if gain > 0 else None
 
 
 def examples(reranker: Reranker, model: Model, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-    """Inputs, which places are empty, and the target's place, wherever it is a candidate."""
+    """Inputs, which places are empty, and the target's place: NONE where it is no candidate."""
     inputs = torch.empty(len(targets), CANDIDATES, WIDTH, dtype=torch.float16)
-    empty, answers, held = [], [], 0
-    for part in chunks(model, targets):
+    empty = np.empty((len(targets), CANDIDATES), np.bool_)
+    answers = np.empty(len(targets), np.int64)
+
+    def fill(part: Targets, rows: slice) -> None:
         shortlist = reranker.shortlist(part, scores_of(model, part))
-        rows, places = np.nonzero(shortlist.items == part.items[:, None])
-        inputs[held : held + len(rows)] = torch.from_numpy(shortlist.inputs[rows])
-        empty.append(torch.from_numpy(shortlist.items[rows] == NONE))
-        answers.append(torch.from_numpy(places))
-        held += len(rows)
-    return inputs[:held], torch.cat(empty), torch.cat(answers)
+        is_target = shortlist.items == part.items[:, None]
+        inputs[rows], empty[rows] = torch.from_numpy(shortlist.inputs), shortlist.items == NONE
+        answers[rows] = np.where(is_target.any(1), is_target.argmax(1), NONE)
+
+    for_each_chunk(model, targets, fill)
+    return inputs, torch.from_numpy(empty), torch.from_numpy(answers)
 
 
 def learn(reranker: Reranker, inputs: Tensor, empty: Tensor, answers: Tensor) -> None:
     """Softmax cross-entropy over each target's candidates."""
-    if not len(answers):
+    usable = (answers != NONE).nonzero()[:, 0]
+    if not len(usable):
         return
-    some = torch.randperm(len(inputs))[:2000]
+
+    def shuffled() -> Tensor:
+        return usable[torch.randperm(len(usable))]
+
+    some = shuffled()[:2000]
     sample = inputs[some][~empty[some]].float()
     reranker.centre.copy_(sample.mean(0))
     reranker.spread.copy_(sample.std(0, correction=0).clamp(min=0.3))
     nn.init.zeros_(reranker.last.weight)
-    steps = max(EPOCHS * len(answers) // BATCH, LEAST_STEPS)
-    order = torch.cat([torch.randperm(len(answers)) for _ in range(EPOCHS)])
+    steps = max(EPOCHS * len(usable) // BATCH, LEAST_STEPS)
+    order = torch.cat([shuffled() for _ in range(EPOCHS)])
     optimiser = LazyAdam(reranker, weight_decay=0.05, decoupled=True)
     for step, rows in enumerate(order.tensor_split(min(steps, len(order)))):
         logits = reranker(inputs[rows].float()).masked_fill(empty[rows], -torch.inf)

@@ -1,6 +1,6 @@
 """The one path from prefixes to scores, for evaluation and for serving."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise, starmap
 
@@ -19,16 +19,16 @@ CELLS = 1 << 24
 MOST_WORKERS = 8
 
 
-def chunks(model: Model, targets: Targets, workers: int = 1) -> Iterator[Targets]:
-    return targets.chunks(min(max(CELLS // workers // model.history.item_count, 64), 1024))
-
-
 def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slice], None]) -> None:
     """Call `work` with each chunk and its rows of `targets`, a chunk to a core. Sharing each
-    product among the cores instead would leave all but one idle for the rest of the work."""
+    product among the cores instead would leave all but one idle for the rest of the work.
+
+    `work` must write into arrays made beforehand. A small one that it kept would lie between the
+    freed blocks of scores, which could then not be used again: gigabytes, on a large catalogue.
+    """
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS) if model.device.type == "cpu" else 1
-    parts = list(chunks(model, targets, workers))
+    parts = list(targets.chunks(min(max(CELLS // workers // model.history.item_count, 64), 1024)))
     rows = starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
     if min(workers, len(parts)) < 2:
         list(map(work, parts, rows))
