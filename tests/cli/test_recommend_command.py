@@ -44,7 +44,7 @@ def test_popular_items_are_labelled(command, shop):
         "007\na,b|c\né<b>".encode(),
         '\ufeff007\r\n\r\n "a,b|c" \r\né<b>\r\ngone\r\n'.encode(),
         "Stock list\nname;SKU\nx;007\ny;a,b|c\nz;é<b>\n".encode(),
-        gzip.compress('item_id\n007\n"a,b|c"\né<b>\n'.encode()),
+        gzip.compress('item_id\n007\n"a,b|c"\né<b>\n'.encode(), mtime=0),
     ],
 )
 def test_a_list_of_ids_as_people_save_it(command, shop, recommender, content):
