@@ -12,8 +12,8 @@ from statistics import mean, stdev
 from mgmi import etl
 from mgmi.features import Store
 from mgmi.model import fit
-from mgmi.model.planning import make_plan
-from mgmi.model.records import finished_runs
+from mgmi.model.runs.plan import make_plan
+from mgmi.model.runs.record import finished_runs
 
 NAMES = ("diginetica", "yoochoose-1-64", "yoochoose-priced", "eshop")
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mgmi.etl import sample
-from mgmi.features.database import connect
+from mgmi.features.io.database import connect
 
 MACROS = """
 CREATE MACRO chance(n, salt) AS (hash(n, salt) % 1000000) / 1e6;

@@ -29,10 +29,10 @@ from mgmi import etl, model
 from mgmi.cli.reporting.writing import write_report
 from mgmi.features import Store
 from mgmi.features.signal_table import write_signals
-from mgmi.features.summary import summary
+from mgmi.features.store.summary import summary
 from mgmi.features.tag_store import TagStore
-from mgmi.model.planning import make_plan
-from mgmi.model.validating import validate
+from mgmi.model.runs.plan import make_plan
+from mgmi.model.training.selection import validate
 
 TOP = "SELECT item_num, count(*) FROM {} GROUP BY 1 ORDER BY 2 DESC LIMIT 5"
 TORCH = "torch, numba, polars"

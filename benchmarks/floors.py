@@ -11,8 +11,8 @@ import torch
 import vl_convert
 
 from mgmi.features.tag_store import TagStore
-from mgmi.model.hardware import linear, mixed_precision
-from mgmi.model.networks.mgmi_settings import MgmiSettings
+from mgmi.model.networks.mgmi.settings import MgmiSettings
+from mgmi.model.nn.hardware import linear, mixed_precision
 
 DIM, NEGATIVES = MgmiSettings().dim, MgmiSettings().negatives
 ROWS = 1024

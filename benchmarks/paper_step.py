@@ -13,9 +13,9 @@ import torch
 from plain_mgmi import PlainMgmi
 
 from mgmi.features import Store
-from mgmi.model.planning import make_plan
-from mgmi.model.training import Trainer, training_targets
-from mgmi.model.validating import new_model
+from mgmi.model.runs.plan import make_plan
+from mgmi.model.training.selection import new_model
+from mgmi.model.training.trainer import Trainer, training_targets
 
 
 def seconds_a_step(step, batches):

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from mgmi.features.neighbours import Search, find_neighbours
-from mgmi.features.targets import CONTEXT
+from mgmi.features.dataset.targets import CONTEXT
+from mgmi.features.ranking.neighbours import Search, find_neighbours
 
 
 def sparse(rows, columns, values, shape):

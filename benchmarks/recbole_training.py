@@ -17,11 +17,11 @@ import torch
 from processes import recbole
 
 from mgmi.etl import build
-from mgmi.features.store import Store
-from mgmi.features.targets import later_targets
+from mgmi.features.dataset.targets import later_targets
+from mgmi.features.store.store import Store
+from mgmi.model.ranking.scoring import rank_targets
 from mgmi.model.registry import model_class
-from mgmi.model.scoring import rank_targets
-from mgmi.model.training import Trainer, training_targets
+from mgmi.model.training.trainer import Trainer, training_targets
 
 THEIR_NAMES = {
     "stamp": "STAMP",

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from processes import MGMI, cost_of
 
-from mgmi.cli.output import print_table
-from mgmi.etl.tags import read_tags
+from mgmi.cli.render.output import print_table
+from mgmi.etl.inputs.taggings import read_tags
 from mgmi.features.tag_store import TagStore
-from mgmi.model.tag_evaluation import Trial
+from mgmi.model.tags.evaluate import Trial
 
 
 def tenfold(rows: pl.DataFrame) -> pl.DataFrame:

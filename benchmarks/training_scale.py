@@ -18,12 +18,12 @@ import torch
 
 from mgmi import etl
 from mgmi.features import Store
-from mgmi.model.evaluation import rank_in_stages
-from mgmi.model.fitted import Fitted
-from mgmi.model.planning import make_plan
-from mgmi.model.reranker import Reranker
-from mgmi.model.training import PARTS, Trainer, training_targets
-from mgmi.model.validating import new_model, validation_targets
+from mgmi.model.evaluation.evaluate import rank_in_stages
+from mgmi.model.ranking.reranker import Reranker
+from mgmi.model.runs.artifacts import Fitted
+from mgmi.model.runs.plan import make_plan
+from mgmi.model.training.selection import new_model, validation_targets
+from mgmi.model.training.trainer import PARTS, Trainer, training_targets
 
 
 def make_wide(out, items=500_000, sessions=300_000):

@@ -3,12 +3,12 @@
 from os import PathLike
 from pathlib import Path
 
-from mgmi.etl.session_file import open_sessions
+from mgmi.etl.inputs.session_file import open_sessions
 from mgmi.etl.settings import Settings
 from mgmi.features.errors import InputError
-from mgmi.features.table_writer import table_writer
-from mgmi.model.bulk import batch_size, write_recommendations
-from mgmi.model.recommender import Ids, Recommender
+from mgmi.features.io.table_writer import table_writer
+from mgmi.model.serving.bulk import batch_size, write_recommendations
+from mgmi.model.serving.recommender import Ids, Recommender
 
 
 def recommend_file(

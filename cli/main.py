@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from mgmi.cli import (
+from mgmi.cli.commands import (
     compare,
     etl,
     evaluate,
@@ -26,7 +26,7 @@ from mgmi.cli import (
     tags,
     tune,
 )
-from mgmi.cli.output import note
+from mgmi.cli.render.output import note
 from mgmi.features.errors import InputError, interruptible
 
 NO_ROOM = ". Make room on the disk, and run this again. What was finished is unharmed."

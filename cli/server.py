@@ -18,9 +18,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
+from mgmi.features.dataset.targets import CONTEXT
 from mgmi.features.errors import InputError
-from mgmi.features.targets import CONTEXT
-from mgmi.model.recommender import Recommender
+from mgmi.model.serving.recommender import Recommender
 
 MAX_BODY_BYTES = 2**20
 MAX_ITEMS = 1000

@@ -14,18 +14,18 @@ from pathlib import Path
 
 import duckdb
 
-from mgmi.etl.engine import DuckEngine, Engine
+from mgmi.etl.engines.engine import DuckEngine, Engine
+from mgmi.etl.engines.memory import memory_limit
 from mgmi.etl.job import Job
-from mgmi.etl.memory import memory_limit
 from mgmi.etl.pipeline import make_sessions, write_tables
 from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
 from mgmi.features.errors import InputError, extra
-from mgmi.features.manifest import MANIFEST, Input, Manifest
-from mgmi.features.publish import DRAFT, PENDING, new_version
-from mgmi.features.store import Store
-from mgmi.features.store_files import checksum
+from mgmi.features.io.atomic import DRAFT, PENDING, new_version
+from mgmi.features.io.folder import checksum
+from mgmi.features.store.manifest import MANIFEST, Input, Manifest
+from mgmi.features.store.store import Store
 
 COLUMN_SETTINGS = [
     "session",
@@ -166,7 +166,7 @@ def describe_input(file: InputFile) -> Input:
 def start_engine(name: str, master: str | None, scratch: Path, memory: int) -> Engine:
     if name == "spark":
         with extra("spark"):
-            from mgmi.etl.spark.engine import SparkEngine
+            from mgmi.etl.engines.spark.engine import SparkEngine
         return SparkEngine(scratch, memory, master)
     if name != "duckdb" or master:
         raise InputError("--engine is duckdb or spark, and --master goes with spark.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mgmi.etl.engine import Engine, step
+from mgmi.etl.engines.engine import Engine, step
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.files import InputFile

@@ -5,18 +5,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mgmi.etl.arrays import write_arrays
-from mgmi.etl.catalog import Catalog, make_catalog
-from mgmi.etl.cleaning import clean
-from mgmi.etl.engine import step
+from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.etl.protocols import PROTOCOLS
 from mgmi.etl.sources.events import NO_TIMES
 from mgmi.etl.sources.log import Log, among
+from mgmi.etl.transforms.arrays import write_arrays
+from mgmi.etl.transforms.catalog import Catalog, make_catalog
+from mgmi.etl.transforms.cleaning import clean
+from mgmi.etl.transforms.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.features.errors import InputError
-from mgmi.features.manifest import SPLITS, Counts, SplitCounts
-from mgmi.features.publish import parquet_bytes
+from mgmi.features.io.atomic import parquet_bytes
+from mgmi.features.store.manifest import SPLITS, Counts, SplitCounts
 
 
 def make_sessions(job: Job, log: Log) -> None:

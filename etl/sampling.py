@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mgmi.features.csr import offsets_of, ranges
+from mgmi.features.dataset.csr import offsets_of, ranges
 from mgmi.features.errors import InputError
-from mgmi.features.publish import new_file
+from mgmi.features.io.atomic import new_file
 
 FILE_NAME = "2019-Oct.csv"
 START = int(datetime(2019, 10, 1, tzinfo=UTC).timestamp())

@@ -15,8 +15,8 @@ from pydantic import (
 )
 
 from mgmi.features.errors import InputError
-from mgmi.features.frozen import Frozen
-from mgmi.features.store import MAX_PRICE_LEVELS
+from mgmi.features.io.frozen import Frozen
+from mgmi.features.store.store import MAX_PRICE_LEVELS
 
 SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 

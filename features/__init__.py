@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mgmi.features.store import Store
+    from mgmi.features.store.store import Store
 
 __all__ = ["Store"]
 
@@ -12,6 +12,6 @@ def __getattr__(name: str) -> "type[Store]":
     """Import the store on first use, so that the command line starts at once."""
     if name != "Store":
         raise AttributeError(name)
-    from mgmi.features.store import Store
+    from mgmi.features.store.store import Store
 
     return Store

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mgmi.features.dataset.targets import Targets, known_clicks, locate
 from mgmi.features.errors import InputError
-from mgmi.features.manifest import Split
-from mgmi.features.selection import NONE, top_items
-from mgmi.features.signals import SIGNALS, Signals
-from mgmi.features.store import Store
-from mgmi.features.table_writer import table_writer
-from mgmi.features.targets import Targets, known_clicks, locate
+from mgmi.features.io.table_writer import table_writer
+from mgmi.features.ranking.signals import SIGNALS, Signals
+from mgmi.features.ranking.top_k import NONE, top_items
+from mgmi.features.store.manifest import Split
+from mgmi.features.store.store import Store
 
 PERIODS: dict[str, tuple[Split, Split]] = {"valid": ("train", "valid"), "test": ("valid", "test")}
 """For each split, where its signals are frozen and where its targets end."""

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from pydantic import JsonValue
 
 from mgmi.features.errors import InputError
-from mgmi.features.manifest import Contents, Input
-from mgmi.features.publish import DRAFT, PENDING, new_version
-from mgmi.features.store_files import StoreFiles
+from mgmi.features.io.atomic import DRAFT, PENDING, new_version
+from mgmi.features.io.folder import StoreFiles
+from mgmi.features.store.manifest import Contents, Input
 
 if TYPE_CHECKING:
     import duckdb
@@ -81,7 +81,7 @@ class TagStore:
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with a view for each table."""
-        from mgmi.features.views import open_tables
+        from mgmi.features.store.views import open_tables
 
         connection = open_tables({name: self._files.path(f"{name}.parquet") for name in TABLES})
         weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.

@@ -4,28 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mgmi.model.comparing import compare as compare
-    from mgmi.model.evaluation import evaluate as evaluate
-    from mgmi.model.exporting import export as export
-    from mgmi.model.fitting import fit as fit
-    from mgmi.model.recommender import Recommender as Recommender
-    from mgmi.model.records import Run as Run
-    from mgmi.model.tag_fitting import compare_tags as compare_tags
-    from mgmi.model.tag_fitting import fit_tags as fit_tags
-    from mgmi.model.tag_recommender import TagRecommender as TagRecommender
-    from mgmi.model.tuning import tune as tune
+    from mgmi.model.evaluation.evaluate import evaluate as evaluate
+    from mgmi.model.experiments.compare import compare as compare
+    from mgmi.model.experiments.tune import tune as tune
+    from mgmi.model.runs.record import Run as Run
+    from mgmi.model.serving.export import export as export
+    from mgmi.model.serving.recommender import Recommender as Recommender
+    from mgmi.model.tags.fit import compare_tags as compare_tags
+    from mgmi.model.tags.fit import fit_tags as fit_tags
+    from mgmi.model.tags.recommender import TagRecommender as TagRecommender
+    from mgmi.model.training.fit import fit as fit
 
 HOMES = {
-    "Recommender": "recommender",
-    "Run": "records",
-    "compare": "comparing",
-    "evaluate": "evaluation",
-    "export": "exporting",
-    "fit": "fitting",
-    "tune": "tuning",
-    "TagRecommender": "tag_recommender",
-    "compare_tags": "tag_fitting",
-    "fit_tags": "tag_fitting",
+    "Recommender": "serving.recommender",
+    "Run": "runs.record",
+    "compare": "experiments.compare",
+    "evaluate": "evaluation.evaluate",
+    "export": "serving.export",
+    "fit": "training.fit",
+    "tune": "experiments.tune",
+    "TagRecommender": "tags.recommender",
+    "compare_tags": "tags.fit",
+    "fit_tags": "tags.fit",
 }
 __all__ = list(HOMES)
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mgmi.features.history import History
-from mgmi.model.batch import Batch
-from mgmi.model.hardware import linear
+from mgmi.features.dataset.history import History
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hardware import linear
 from mgmi.model.settings import NetworkSettings, Settings
 
 

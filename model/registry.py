@@ -9,11 +9,17 @@ if TYPE_CHECKING:
     from mgmi.model.base import Model
 
 MODELS = {
-    "mgmi": ("networks.mgmi:Mgmi", "MGMI-CEHCN: a hypergraph with price, category and interests"),
-    "pop": ("counting:Pop", "The most clicked items"),
-    "s-pop": ("counting:SessionPop", "The session's own items, then the most clicked"),
-    "sknn": ("nearest:Sknn", "The most similar sessions vote for their items"),
-    "stan": ("nearest:Stan", "SKNN that favours recent clicks, recent sessions and near items"),
+    "mgmi": (
+        "networks.mgmi.network:Mgmi",
+        "MGMI-CEHCN: a hypergraph with price, category and interests",
+    ),
+    "pop": ("baselines.popularity:Pop", "The most clicked items"),
+    "s-pop": ("baselines.popularity:SessionPop", "The session's own items, then the most clicked"),
+    "sknn": ("baselines.nearest:Sknn", "The most similar sessions vote for their items"),
+    "stan": (
+        "baselines.nearest:Stan",
+        "SKNN that favours recent clicks, recent sessions and near items",
+    ),
     "gru4rec": ("networks.gru4rec:Gru4Rec", "A recurrent network"),
     "narm": ("networks.narm:Narm", "A recurrent network, with attention over its states"),
     "sr-gnn": ("networks.sr_gnn:SrGnn", "A gated graph network over the session's steps"),

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
-from mgmi.features.frozen import Frozen
+from mgmi.features.io.frozen import Frozen
 
 Recipe = Literal["fast", "paper"]
 

@@ -1,10 +1,10 @@
 """The charts of saved comparisons: models, ablations and sweeps."""
 
-from mgmi.cli.comparison_tables import name, remarks, tables_of
+from mgmi.cli.render.comparison_tables import name, remarks, tables_of
 from mgmi.cli.reporting.charts import intervals, measures
 from mgmi.cli.reporting.page import Card, Section
-from mgmi.features.store import Store
-from mgmi.model.comparisons import Comparison, saved_comparisons
+from mgmi.features.store.store import Store
+from mgmi.model.experiments.comparison import Comparison, saved_comparisons
 
 ORDER = ("models", "ablation", "additions", "sweep")
 

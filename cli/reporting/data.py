@@ -4,12 +4,12 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from mgmi.cli.output import Table
+from mgmi.cli.render.output import Table
 from mgmi.cli.reporting.charts import BLUE, GREEN, ORANGE, PALE, bars, colours, plot
 from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.errors import InputError
-from mgmi.features.price_levels import STATISTICS, curve
-from mgmi.features.store import Store
+from mgmi.features.items.price_levels import STATISTICS, curve
+from mgmi.features.store.store import Store
 
 LONGEST = 20
 """Longer sessions share a bar."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mgmi.cli.output import Table
+from mgmi.cli.render.output import Table
 from mgmi.cli.reporting.page import Card, Section
-from mgmi.features.store import Store
-from mgmi.model.recommender import Recommender
-from mgmi.model.records import Run
+from mgmi.features.store.store import Store
+from mgmi.model.runs.record import Run
+from mgmi.model.serving.recommender import Recommender
 
 SESSIONS, CLICKS, SHOWN, K = 4, 4, 5, 20
 

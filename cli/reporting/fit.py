@@ -3,14 +3,14 @@
 import altair as alt
 import polars as pl
 
-from mgmi.cli.output import Table
+from mgmi.cli.render.output import Table
+from mgmi.cli.render.scores import KINDS, MEASURES, stages
 from mgmi.cli.reporting.charts import BLUE, PALE, bars, measures, plot
 from mgmi.cli.reporting.page import Card, Section
-from mgmi.cli.scores import KINDS, MEASURES, stages
-from mgmi.features.store import Store
-from mgmi.model.metrics import accuracy
-from mgmi.model.records import TEST_RANKS, Record, Run, Scores
-from mgmi.model.results import Tested
+from mgmi.features.store.store import Store
+from mgmi.model.evaluation.metrics import accuracy
+from mgmi.model.experiments.results import Tested
+from mgmi.model.runs.record import TEST_RANKS, Record, Run, Scores
 
 PRICE_BANDS = 10
 

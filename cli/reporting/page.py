@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mgmi.cli.output import Table, cell_text
+from mgmi.cli.render.output import Table, cell_text
 from mgmi.cli.reporting.charts import Chart, svg
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from mgmi.cli.output import Table
+from mgmi.cli.commands.tags import MEASURES, UNSCORED
+from mgmi.cli.render.output import Table
 from mgmi.cli.reporting.charts import BLUE, MUTED, PALE, Chart, bars, plot
 from mgmi.cli.reporting.data import ledger
 from mgmi.cli.reporting.page import Card, Page, Section
-from mgmi.cli.tags import MEASURES, UNSCORED
 from mgmi.features.tag_store import TagManifest, TagStore
 
 DRAWN, LISTED = 16, 100

@@ -8,11 +8,11 @@ from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
 from mgmi.cli.reporting.tags import tag_page
 from mgmi.features.errors import InputError
-from mgmi.features.publish import new_file
-from mgmi.features.store import Store
+from mgmi.features.io.atomic import new_file
+from mgmi.features.store.store import Store
 from mgmi.features.tag_store import TagStore
-from mgmi.model.metrics import merit
-from mgmi.model.records import Run, finished_runs
+from mgmi.model.evaluation.metrics import merit
+from mgmi.model.runs.record import Run, finished_runs
 
 
 def write_report(

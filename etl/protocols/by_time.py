@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from fractions import Fraction
 
-from mgmi.etl.engine import step
+from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import SINGLE, find_spans, hold_out
 from mgmi.etl.reading.times import DAY

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mgmi.etl.engine import step
+from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import (
     drop_rare_items,
@@ -13,7 +13,7 @@ from mgmi.etl.protocols.filters import (
 from mgmi.etl.reading.times import DAY
 from mgmi.etl.sources.log import Log, facts, prices_of
 from mgmi.features.errors import InputError
-from mgmi.features.price_levels import fit_categories
+from mgmi.features.items.price_levels import fit_categories
 
 MIN_ITEM_EVENTS = 10
 MAX_LENGTH = 20

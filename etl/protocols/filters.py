@@ -1,6 +1,6 @@
 """The steps that protocols share."""
 
-from mgmi.etl.engine import step
+from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 
 SINGLE = "session of one event"

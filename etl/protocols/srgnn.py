@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from mgmi.etl.engine import step
+from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import drop_rare_items, drop_unseen_items, find_spans, hold_out
 from mgmi.etl.reading.times import DAY

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mgmi.features.errors import InputError
-from mgmi.features.manifest import MANIFEST
-from mgmi.features.store import TABLES
+from mgmi.features.store.manifest import MANIFEST
+from mgmi.features.store.store import TABLES
 from mgmi.features.tag_store import TagStore
 
 DATA_NAME = re.compile(r"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|zip)(\.gz)?$", re.I)

@@ -10,8 +10,8 @@ from mgmi.etl.reading.columns import Column, pick, plain
 from mgmi.etl.reading.faults import Loaded, count_rejects, mended
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.reading.text import MAX_LINE_BYTES
-from mgmi.features.database import connect, identifier, literal
 from mgmi.features.errors import InputError
+from mgmi.features.io.database import connect, identifier, literal
 
 
 def load(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from mgmi.features.database import literal
 from mgmi.features.errors import InputError
+from mgmi.features.io.database import literal
 
 Fetch = Callable[[str], list[tuple[Any, ...]]]
 MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}

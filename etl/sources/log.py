@@ -8,8 +8,8 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.prices import read_prices
 from mgmi.etl.reading.times import time_sql
-from mgmi.features.database import literal
 from mgmi.features.errors import InputError
+from mgmi.features.io.database import literal
 
 CATALOG_SCHEMA = pl.Schema(
     {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}

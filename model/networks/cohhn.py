@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
-from mgmi.features.csr import Csr, distinct_pairs
-from mgmi.features.history import History
+from mgmi.features.dataset.csr import Csr, distinct_pairs
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network, unit
-from mgmi.model.batch import Batch
-from mgmi.model.networks.hypergraph import Hypergraph
-from mgmi.model.networks.interests import SoftAttention
-from mgmi.model.networks.layers import (
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hypergraph import Hypergraph
+from mgmi.model.nn.interests import SoftAttention
+from mgmi.model.nn.layers import (
     Dropout,
     bag_mean,
     bag_softmax,

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
-from mgmi.features.history import History
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network, unit
-from mgmi.model.batch import Batch
-from mgmi.model.networks.hypergraph import Hypergraph
-from mgmi.model.networks.interests import SoftAttention
-from mgmi.model.networks.layers import Dropout, bag_mean, prefix_bags
-from mgmi.model.networks.line_graph import LineGraph, contrastive_loss
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hypergraph import Hypergraph
+from mgmi.model.nn.interests import SoftAttention
+from mgmi.model.nn.layers import Dropout, bag_mean, prefix_bags
+from mgmi.model.nn.line_graph import LineGraph, contrastive_loss
 from mgmi.model.settings import NetworkSettings
 
 

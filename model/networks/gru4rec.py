@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from mgmi.features.history import History
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network
-from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import Dropout, Gru
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import Dropout, Gru
 from mgmi.model.settings import NetworkSettings
 
 

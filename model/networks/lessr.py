@@ -11,10 +11,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from mgmi.features.history import History
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network
-from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import (
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import (
     AdditiveAttention,
     Dropout,
     Gru,
@@ -22,7 +22,7 @@ from mgmi.model.networks.layers import (
     bag_sum,
     rows_at,
 )
-from mgmi.model.networks.session_graph import SessionGraphs
+from mgmi.model.nn.session_graph import SessionGraphs
 from mgmi.model.settings import NetworkSettings
 
 

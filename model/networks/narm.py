@@ -9,10 +9,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from mgmi.features.history import History
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network
-from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import AdditiveAttention, Dropout, Gru, bag_sum, prefix_bags
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import AdditiveAttention, Dropout, Gru, bag_sum, prefix_bags
 from mgmi.model.settings import NetworkSettings
 
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor, nn
 
-from mgmi.features.history import History
-from mgmi.features.targets import CONTEXT
+from mgmi.features.dataset.history import History
+from mgmi.features.dataset.targets import CONTEXT
 from mgmi.model.base import Encoded, Network
-from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import Dropout, causal_attention
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import Dropout, causal_attention
 from mgmi.model.settings import HeadSettings
 
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from mgmi.features.history import History
+from mgmi.features.dataset.history import History
 from mgmi.model.base import Encoded, Network
-from mgmi.model.batch import Batch
-from mgmi.model.networks.layers import (
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import (
     AdditiveAttention,
     Dropout,
     bag_mean,

@@ -56,7 +56,7 @@ def test_the_four_commands_on_real_cosmetics_rows(month, command):
 
 
 def test_a_re_ranked_fit_gives_the_result_without_it_too(command, out, monkeypatch):
-    monkeypatch.setattr("mgmi.model.reranker.FEWEST_TARGETS", 1)
+    monkeypatch.setattr("mgmi.model.training.reranking.FEWEST_TARGETS", 1)
     record = json.loads(command("fit", out, "--model", "pop", "--json").out)
     assert record["reranked"]
     assert record["test"].keys() & record["test_without_rerank"].keys() >= MEASURES

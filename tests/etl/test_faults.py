@@ -13,7 +13,7 @@ import pytest
 from mgmi.etl import build
 from mgmi.features import Store
 from mgmi.features.errors import InputError
-from mgmi.features.publish import new_version
+from mgmi.features.io.atomic import new_version
 
 LOG = Path(__file__).parents[2] / "data" / "events" / "log.csv"
 KILLS = int(os.environ.get("MGMI_KILLS", 2))

@@ -107,7 +107,7 @@ def test_rewriting_the_test_period_changes_nothing_earlier(sample_log, sample_st
 def test_arrays_equal_the_tables_when_written_in_pieces(
     sample_log, sample_store, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("mgmi.etl.arrays.PIECE", 1_000)
+    monkeypatch.setattr("mgmi.etl.transforms.arrays.PIECE", 1_000)
     store = build("cosmetics", sample_log, tmp_path / "out", memory="200MB")
     assert store.manifest.fingerprint == sample_store.manifest.fingerprint
     assert store.sessions.equals(sample_store.sessions) and store.events.equals(sample_store.events)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from mgmi.features.csr import Csr, offsets_of
-from mgmi.features.history import History
-from mgmi.features.targets import Targets
+from mgmi.features.dataset.csr import Csr, offsets_of
+from mgmi.features.dataset.history import History
+from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
-from mgmi.model.batch import Batch
+from mgmi.model.nn.batch import Batch
 from mgmi.model.registry import model_class
 
 

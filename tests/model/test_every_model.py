@@ -7,13 +7,13 @@ import torch
 from torch.testing import assert_close
 
 from mgmi import etl
-from mgmi.features.targets import Targets
+from mgmi.features.dataset.targets import Targets
 from mgmi.model import Recommender, evaluate, fit
 from mgmi.model.base import Network
-from mgmi.model.batch import Batch
-from mgmi.model.learning import copy_leading
+from mgmi.model.nn.batch import Batch
 from mgmi.model.registry import MODELS, model_class
-from mgmi.model.training import Trainer, training_targets
+from mgmi.model.training.epochs import copy_leading
+from mgmi.model.training.trainer import Trainer, training_targets
 
 NETWORKS = [name for name in MODELS if issubclass(model_class(name), Network)]
 VARIANTS = [

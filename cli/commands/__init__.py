@@ -1,0 +1,1 @@
+"""A file for each command, and the options that several share."""

@@ -1,0 +1,40 @@
+"""mgmi export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mgmi.cli.commands.filters import (
+    CountOption,
+    EncodingOption,
+    ExcludeOption,
+    ItemOption,
+    OnlyOption,
+    read_filters,
+)
+from mgmi.cli.commands.options import RunArgument, option
+
+
+def export(
+    run: RunArgument,
+    output: Annotated[Path | None, option("DIR", "Default: export/ in the run's folder.")] = None,
+    format: Annotated[str, option("parquet|csv", "Of both files.")] = "parquet",
+    k: CountOption = 20,
+    only: OnlyOption = None,
+    exclude: ExcludeOption = None,
+    item: ItemOption = None,
+    encoding: EncodingOption = "utf-8",
+    verbatim: Annotated[
+        bool,
+        typer.Option("--verbatim", help="CSV for a program: no apostrophe before 007 or =A1."),
+    ] = False,
+) -> None:
+    """Write each item's related items, and the item embeddings."""
+    import mgmi.model
+    from mgmi.model.serving.recommender import Recommender
+
+    recommender = Recommender.load(run)
+    filters = read_filters(recommender.numbers, only, exclude, item, encoding)
+    paths = mgmi.model.export(recommender, output, format=format, k=k, verbatim=verbatim, **filters)
+    print(*paths, sep="\n")

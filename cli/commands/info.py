@@ -1,0 +1,65 @@
+"""`mgmi info`"""
+
+from typing import Any
+
+from mgmi.cli.commands.options import JsonFlag, StoreArgument
+from mgmi.cli.render.output import print_json, print_table
+
+
+def info(out: StoreArgument, json: JsonFlag = False) -> None:
+    """Show a store's counts, what was dropped and why, checks of its data, and its runs."""
+    from mgmi.features import Store
+    from mgmi.features.store.summary import summary
+
+    found = summary(Store.open(out))
+    if json:
+        print_json(found)
+        return
+    print_overview(found)
+    section(
+        ["count", "ours", "paper"], [(words(k), *v.values()) for k, v in found["paper"].items()]
+    )
+    section(["", *found["session_length"]], [("session length", *found["session_length"].values())])
+    section(["share", "%"], [(words(k), v) for k, v in found["percent"].items() if v is not None])
+    if levels := found["items_per_price_level"]:
+        counts = " ".join(str(levels.get(level, 0)) for level in range(max(levels) + 1))
+        print(f"\nitems per price level, from level 0: {counts}")
+    section(
+        [
+            "run",
+            "model",
+            "recipe",
+            "seed",
+            "seconds",
+            "valid P@20",
+            "test P@20",
+            "test MRR@20",
+            "build",
+        ],
+        [tuple(run.values()) for run in found["runs"]],
+    )
+    for note in found["notes"]:
+        print(f"\nnote: {note}")
+
+
+def print_overview(found: dict[str, Any]) -> None:
+    print(
+        "{store}: {source} under the {protocol} protocol, with {sessions:,} sessions, "
+        "{items:,} items and {categories:,} categories".format(**found)
+    )
+    dropped = [(f"dropped: {reason}", rows) for reason, rows in found["dropped"].items()]
+    section(["", "rows"], [("read", found["rows_read"]), *dropped, ("kept", found["events"])])
+    section(
+        ["split", "sessions", "events", "targets", "known items"],
+        [(name, *split.values()) for name, split in found["splits"].items()],
+    )
+
+
+def section(header: list[str], rows: list[tuple[Any, ...]]) -> None:
+    if rows:
+        print()
+        print_table(header, rows)
+
+
+def words(key: str) -> str:
+    return key.replace("_", " ")

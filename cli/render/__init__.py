@@ -1,0 +1,1 @@
+"""Results as text: tables for the terminal, Markdown, LaTeX, CSV and JSON."""

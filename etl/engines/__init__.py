@@ -1,0 +1,1 @@
+"""The engines that run the SQL steps: DuckDB on one machine, or Spark."""

@@ -1,0 +1,1 @@
+"""Readers of the files that are not a store's log: sessions, id lists and taggings."""

@@ -1,0 +1,1 @@
+"""The steps from a source's log to the tables and arrays of a store."""

@@ -1,0 +1,121 @@
+"""The store's tables about items."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from mgmi.etl.job import Job
+from mgmi.etl.sources.log import Log
+from mgmi.etl.transforms.items import (
+    DESCRIPTIONS,
+    all_facts,
+    item_prices,
+    listed_facts,
+    median_prices,
+    number_items,
+    of_items,
+    read_sightings,
+)
+from mgmi.etl.transforms.ordering import ROUNDED, refuse_rounded
+from mgmi.features.items.price_levels import fit_categories, price_levels, with_edges
+from mgmi.features.store.manifest import SPLITS
+
+ITEM_COLUMNS = ["item_id", "item_num", "title", "category_id", "price", "price_level"]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    items: pl.DataFrame
+    attributes: pl.DataFrame
+    categories: pl.DataFrame
+    prices: pl.DataFrame
+    offers: pl.DataFrame
+    """The event type, item number, price and level of each offer among the events."""
+    attribute_names: list[str]
+
+
+def make_catalog(job: Job, log: Log) -> Catalog:
+    protocol, n = job.settings.protocol, job.price_levels
+    sightings = read_sightings(job, log)
+    # The papers' protocols rank only the items that their sessions hold.
+    undated = log.catalog.filter(pl.col("time").is_null() & (protocol == "time"))
+    items = number_items(sightings, undated["item_id"].unique())
+    note_unlisted(job, items, undated)
+    sightings = of_items(sightings, items)
+    first = sightings.filter(pl.col("split_num") == pl.col("known_from"))
+    listed = listed_facts(job, log.catalog, items)
+    facts = all_facts(first, listed, log.attributes)
+    prices = item_prices(first, listed, any_number=log.price_statistics is not None)
+    items = described(items, facts, median_prices(prices))
+    for ids in items.select("item_id", category="category_id"):
+        refuse_rounded(ids.name, ids.filter(ids.str.contains(ROUNDED)).min())
+    fitted = log.price_statistics
+    if fitted is None:
+        fitted = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)
+
+    def with_levels(rows: pl.DataFrame) -> pl.DataFrame:
+        priced = rows.select("price", items["category_id"].gather(rows["item_num"]))
+        return rows.with_columns(price_levels(priced, fitted, n, protocol))
+
+    counts = [f"{split}_events" for split in SPLITS]
+    known_from = pl.col("known_from").replace_strict(dict(enumerate(SPLITS)))
+    names = dict.fromkeys([*log.attributes, *log.catalog["name"].unique(maintain_order=True)])
+    return Catalog(
+        items=with_levels(items).select(*ITEM_COLUMNS, *counts, known_from),
+        attributes=further_facts(facts),
+        categories=with_edges(every_category(fitted, items), n),
+        prices=with_levels(median_first(items, prices)),
+        offers=with_levels(offers(sightings, items)),
+        attribute_names=[name for name in names if name not in DESCRIPTIONS],
+    )
+
+
+def note_unlisted(job: Job, items: pl.DataFrame, catalog: pl.DataFrame) -> None:
+    """The sign of a catalogue that writes its ids another way, such as 7 for 007."""
+    unlisted = items.join(catalog, on="item_id", how="anti", maintain_order="left")["item_id"]
+    if len(catalog) and len(unlisted):
+        job.note(
+            f'Clicked items not in the catalogue: {len(unlisted):,}, such as "{unlisted[0]}". '
+            f'Its first is "{catalog["item_id"][0]}".'
+        )
+
+
+def described(items: pl.DataFrame, facts: pl.DataFrame, medians: pl.DataFrame) -> pl.DataFrame:
+    def main(name: str, column: str) -> pl.DataFrame:
+        first = facts.filter(name=name).unique("item_num", keep="first")
+        return first.select("item_num", pl.col("value").alias(column))
+
+    for table in (main("title", "title"), main("category", "category_id"), medians):
+        items = items.join(table, on="item_num", how="left", maintain_order="left")
+    return items
+
+
+def further_facts(facts: pl.DataFrame) -> pl.DataFrame:
+    """All but titles and main categories, which the table of items has."""
+    is_main = pl.struct("item_num", "name").is_first_distinct()
+    return facts.filter(pl.col("name") != "title", ~is_main | (pl.col("name") != "category"))
+
+
+def median_first(items: pl.DataFrame, prices: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.concat([table.select("item_num", "price") for table in (items, prices)])
+    return rows.drop_nulls().unique(maintain_order=True).sort("item_num", maintain_order=True)
+
+
+def offers(sightings: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """In a log with no prices of its own, an event has its item's."""
+    rows = sightings.select("offer", "event", "item_num", "price").unique()
+    if rows["price"].count():
+        return rows
+    return rows.with_columns(items["price"].gather(rows["item_num"]))
+
+
+def every_category(fitted: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """The whole catalogue, then each item's category: one with no fit has the catalogue's."""
+    whole = fitted.filter(pl.col("category_id").is_null())
+    used = items.select("category_id").drop_nulls().unique()
+    unfitted = used.join(fitted, on="category_id", how="anti")
+    if len(whole):
+        unfitted = unfitted.join(whole.drop("category_id"), how="cross")
+    unfitted = unfitted.with_columns(priced_items=0, own_statistics=False)
+    rows = [whole, fitted.join(used, on="category_id", how="semi"), unfitted]
+    return pl.concat(rows, how="diagonal_relaxed").sort("category_id", nulls_last=False)

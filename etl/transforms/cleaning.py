@@ -1,0 +1,89 @@
+"""From the rows of a log to the table `clicks`: usable events, each in a session."""
+
+from mgmi.etl.engines.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.reading.faults import MAX_MALFORMED_SHARE
+from mgmi.etl.reading.times import DAY, in_zone
+from mgmi.etl.sources.log import Log, among
+from mgmi.features.errors import InputError
+
+
+def clean(job: Job, log: Log) -> None:
+    loaded = log.loaded
+    job.open_ledger(loaded)
+    find_offers(job, log)
+    repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
+    copies = find_copies(job) if repeats_are_copies else 0
+    rows = "checked ANTI JOIN copies USING (row_num)" if copies else "checked"
+    kept = job.engine.table("clicks", step("usable", rows=rows))
+    if kept + copies != job.rows:  # Else no row has a fault, which spares a pass.
+        drop_faults(job, log)
+    job.drop("exact duplicate", job.rows - kept)
+    if job.settings.protocol == "time" and not repeats_are_copies and len(loaded.files) > 1:
+        file = " ".join(f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(loaded.ends))
+        date = "clicks.time" if log.has_times else "0"
+        job.keep("overlapping", "exact duplicate", file=f"CASE {file} END", date=date)
+    job.engine.table("users", "SELECT row_num, user_id FROM log WHERE user_id IS NOT NULL")
+    if log.by_user:
+        job.engine.table("clicks", step("cut_at_pauses", gap=job.settings.gap_microseconds))
+
+
+def find_offers(job: Job, log: Log) -> None:
+    """Make the view `checked`, and the table `offers`, in which no two share a number."""
+    attributes = [f"attribute_{n}" for n in range(len(log.attributes))]
+    fields = ["item_id", "event", "price", "category", *attributes]
+    # DuckDB's quick hash confuses texts such as SHOE-012-SIZE-40 and its like. MD5 does not.
+    for hashed in (fields, [f"md5({field})" for field in fields]):
+        checked = step("faults", has_times=log.has_times, fields=", ".join(hashed))
+        job.engine.view("checked", checked)
+        offers = job.engine.table("offers", step("offers", fields=", ".join(fields)))
+        if offers == job.engine.value("SELECT count(DISTINCT offer) FROM offers"):
+            return
+    raise AssertionError("two offers share a number")
+
+
+def find_copies(job: Job) -> int:
+    """Count the rows that repeat an earlier one. If there are any, they are the table `copies`."""
+    suspects = job.engine.table("suspects", step("suspects"))
+    return job.engine.table("copies", step("copies")) if suspects else 0
+
+
+def drop_faults(job: Job, log: Log) -> None:
+    faults = job.engine.fetch(
+        "SELECT fault, count(*), min(row_num) FROM checked WHERE fault IS NOT NULL "
+        "GROUP BY fault ORDER BY fault"
+    )
+    for fault, rows, first in faults:
+        if fault == "malformed row":
+            report_bad_times(job, log, rows, first)
+        job.drop(fault, rows)
+
+
+def has_full_times(job: Job) -> bool:
+    """Whether any time is not midnight. With dates only, equal rows are real repeats."""
+    day, zone = f"time - time % {DAY}", job.settings.time_zone
+    midnights = f"{day}, {in_zone(day, zone)}, {in_zone(f'{day} + {DAY}', zone)}"
+    late = f"time NOT IN ({midnights}) AND NOT regexp_matches(time_text, '[ T]00:00:00[^.]')"
+    return bool(job.engine.fetch(f"SELECT 1 FROM log WHERE {late} LIMIT 1"))
+
+
+def report_bad_times(job: Job, log: Log, rows: int, first: int) -> None:
+    refuse_other_header(job, log)
+    text = job.engine.value(f"SELECT time_text FROM log WHERE row_num = {first}")
+    place = log.loaded.file_of(first).place_of(text)
+    message = f"Rows with an unreadable time: {rows:,}, first {text[:80]!r} at {place}."
+    if rows + log.loaded.malformed > MAX_MALFORMED_SHARE * log.loaded.rows_read:
+        raise InputError(f"{message} That is over 1%. Check --time, or give --time-format.")
+    job.note(message)
+
+
+def refuse_other_header(job: Job, log: Log) -> None:
+    """A true repeat of the header is gone by now. One that differs shows as an unreadable time."""
+    names = sorted(job.headers)
+    named = f"{among('time_text', names)} OR {among('item_id', names)}"
+    row = job.engine.value(f"SELECT min(row_num) FROM log WHERE time IS NULL AND ({named})")
+    if row is not None:
+        raise InputError(
+            f"{log.loaded.file_of(row).name} has a second header that differs from its first, so "
+            "the rows after it may have other columns. Save each part as a file of its own."
+        )

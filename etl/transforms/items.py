@@ -1,0 +1,111 @@
+"""What is known of each item. Only the split in which an item is first known may describe it."""
+
+import polars as pl
+
+from mgmi.etl.engines.engine import step
+from mgmi.etl.job import Job
+from mgmi.etl.sources.log import Log, prices_of
+from mgmi.features.store.manifest import SPLITS
+
+DESCRIPTIONS = ["title", "price", "category"]
+"""The facts that are not attributes."""
+LISTS = ["tags", "tag", "keywords"]
+"""Attributes whose values commas and semicolons divide, besides the `|` that divides any."""
+KNOWN_PRICE = pl.col("price").is_finite() & (pl.col("price") > 0)
+
+
+def read_sightings(job: Job, log: Log) -> pl.DataFrame:
+    """The events grouped by offer and split, in order of first sight."""
+    rows = job.engine.frame(step("sightings"))
+    rows = rows.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
+    types = set(rows["event"].unique().str.to_lowercase())
+    for name in dict.fromkeys(job.settings.events + job.settings.target_events):
+        if name.lower() not in types:
+            job.note(f'No kept event has the type "{name}". Check its spelling.')
+    if log.price_statistics is not None:
+        return rows.with_columns(price=pl.lit(None, pl.Float64), category=pl.lit(None, pl.String))
+    rows = rows.with_columns(prices_of(job, rows["price"])).with_columns(
+        pl.when(KNOWN_PRICE).then("price")
+    )
+    if unknown := rows.filter(pl.col("price_text") != "", pl.col("price").is_null())[
+        "events"
+    ].sum():
+        job.note(f"Events whose price is not a positive number, and so unknown: {unknown:,}")
+    return rows
+
+
+def number_items(sightings: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
+    """Clicked in train, then only in the catalogue, then first seen in valid, then in test."""
+    counts = {
+        f"{split}_events": pl.col("events").filter(pl.col("split_num") == number).sum()
+        for number, split in enumerate(SPLITS)
+    }
+    by_item = sightings.group_by("item_id", maintain_order=True)
+    seen = by_item.agg(known_from=pl.min("split_num"))
+    only_listed = listed.sort().to_frame().with_columns(known_from=0)
+    return (
+        pl.concat([seen.filter(known_from=0), only_listed, seen], how="vertical_relaxed")
+        .unique("item_id", keep="first", maintain_order=True)
+        .join(by_item.agg(**counts), on="item_id", how="left", maintain_order="left")
+        .with_columns(pl.col(*counts).fill_null(0), item_num=pl.int_range(pl.len(), dtype=pl.Int32))
+    )
+
+
+def of_items(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """The rows about our items, with `item_num` and `known_from`."""
+    numbers = items.select("item_id", "item_num", "known_from")
+    return rows.join(numbers, on="item_id", maintain_order="left")
+
+
+def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """The catalogue's facts, without those dated after their item's first split."""
+    listed = of_items(catalog, items)
+    if listed["time"].count():
+        ends = dict(job.engine.fetch("SELECT split_num, max(time) FROM positions GROUP BY 1"))
+        late = pl.col("time") > pl.col("known_from").replace_strict(ends)
+        listed = listed.filter(~late.fill_null(False))
+    return listed.select("item_num", "name", "value")
+
+
+def all_facts(first: pl.DataFrame, listed: pl.DataFrame, attributes: list[str]) -> pl.DataFrame:
+    """Each item's distinct facts but its price: the log's by frequency, then the catalogue's."""
+    columns = {"category": "category"} | {a: f"attribute_{n}" for n, a in enumerate(attributes)}
+    logged = [
+        first.group_by("item_num", column, maintain_order=True)
+        .agg(pl.sum("events"))
+        .sort("events", descending=True, maintain_order=True)
+        .select("item_num", name=pl.lit(name), value=column)
+        for name, column in columns.items()
+    ]
+    name, value = pl.col("name"), pl.col("value")
+    facts = pl.concat([*logged, listed.filter(name != "price")]).drop_nulls()
+    divided = pl.when(name.is_in(LISTS)).then(value.str.replace_all("[,;]", "|")).otherwise(value)
+    several = (
+        facts.filter(~name.is_in(DESCRIPTIONS))
+        .with_columns(divided.str.split("|"))
+        .explode("value")
+        .with_columns(value.str.strip_chars())
+    )
+    facts = pl.concat([facts.filter(name.is_in(DESCRIPTIONS)), several.filter(value != "")])
+    return facts.unique(maintain_order=True).sort("item_num", maintain_order=True)
+
+
+def item_prices(first: pl.DataFrame, listed: pl.DataFrame, any_number: bool) -> pl.DataFrame:
+    """How often each item had each price: by the log, or else by the catalogue."""
+    logged = first.select("item_num", "price", "events").drop_nulls()
+    listed = (
+        listed.filter(name="price")
+        .select("item_num", price=pl.col("value").cast(pl.Float64), events=1)
+        .filter(KNOWN_PRICE | any_number)
+        .join(logged, on="item_num", how="anti")
+    )
+    return pl.concat([logged, listed], how="vertical_relaxed").sort("item_num", "price")
+
+
+def median_prices(prices: pl.DataFrame) -> pl.DataFrame:
+    events = pl.col("events")
+    past_half = 2 * events.cum_sum().over("item_num") - events.sum().over("item_num")
+    middle = prices.with_columns(
+        low=pl.when(past_half >= 0).then("price"), high=pl.when(past_half > 0).then("price")
+    )
+    return middle.group_by("item_num").agg(price=pl.min("low") / 2 + pl.min("high") / 2)

@@ -1,0 +1,1 @@
+"""Sessions as arrays, cut in time, and the targets to predict from them."""

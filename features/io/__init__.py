@@ -1,0 +1,1 @@
+"""Writing and reading files safely, with no knowledge of what they hold."""

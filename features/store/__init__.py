@@ -1,0 +1,1 @@
+"""A store on disk: its manifest, its tables and SQL over them."""

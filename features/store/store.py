@@ -1,0 +1,171 @@
+"""A built store: its tables, SQL over them, and the history that models learn from."""
+
+from __future__ import annotations
+
+import weakref
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mgmi.features.errors import InputError
+from mgmi.features.io.folder import StoreFiles
+from mgmi.features.store.manifest import SPLITS, Manifest, Split
+
+# Each library loads in the method that needs it: `mgmi sql` needs no Polars.
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+    from numpy.typing import NDArray
+
+    from mgmi.features.dataset.csr import Csr
+    from mgmi.features.dataset.history import History
+
+TABLES = ("sessions", "events", "items", "attributes", "categories", "prices", "dropped")
+LEVELLED_TABLES = ("events", "items", "categories", "prices")
+MAX_PRICE_LEVELS = 1_000
+
+
+class Store:
+    """A read-only view of a store. It stays as it was opened, even if the folder is rebuilt."""
+
+    def __init__(self, files: StoreFiles[Manifest], manifest: Manifest) -> None:
+        self.path = files.folder
+        self.manifest = manifest
+        self._files = files
+        self._as_built = manifest.price_levels == files.manifest.price_levels
+
+    @classmethod
+    def open(cls, out: str | PathLike[str]) -> Store:
+        if isinstance(out, Store):
+            return out
+        files = StoreFiles(Path(out), Manifest)
+        return cls(files, files.manifest)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def sessions(self) -> pl.DataFrame:
+        return self._table("sessions")
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        return self._table("events")
+
+    @cached_property
+    def items(self) -> pl.DataFrame:
+        return self._table("items")
+
+    @cached_property
+    def attributes(self) -> pl.DataFrame:
+        return self._table("attributes")
+
+    @cached_property
+    def categories(self) -> pl.DataFrame:
+        return self._table("categories")
+
+    @cached_property
+    def prices(self) -> pl.DataFrame:
+        return self._table("prices")
+
+    @cached_property
+    def dropped(self) -> pl.DataFrame:
+        return self._table("dropped")
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """Run a query over the tables, and the views `clicks` and `runs`."""
+        from mgmi.features.store.views import query_errors
+
+        with self.connect() as connection, query_errors():
+            return connection.sql(query).pl()
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection with a view for each table."""
+        from mgmi.features.store.views import open_views
+
+        paths = {name: self._files.path(f"{name}.parquet") for name in TABLES}
+        connection = open_views(paths, self.path / "runs")
+        weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
+        if not self._as_built:
+            for name in LEVELLED_TABLES:
+                connection.register(name, getattr(self, name))
+        return connection
+
+    def split_range(self, split: Split) -> range:
+        """The session numbers of a split."""
+        if split not in SPLITS:
+            raise InputError(f'there is no split "{split}". Choose from: {", ".join(SPLITS)}.')
+        counts = self.manifest.counts.splits
+        start = sum(counts[earlier].sessions for earlier in SPLITS[: SPLITS.index(split)])
+        return range(start, start + counts[split].sessions)
+
+    def history(self, until: Split) -> History:
+        """The sessions up to the end of a split, and the items known by then."""
+        from mgmi.features.dataset.history import History
+
+        count = self.split_range(until).stop
+        items = self.manifest.counts.splits[until].known_items
+        sessions = self._csr("sessions").head(count)
+        item_sessions = self._csr("item_sessions").head(items)
+        if count < self.manifest.counts.sessions:
+            item_sessions = item_sessions.keep(item_sessions.indices < count)
+        features = {"price_level": self._item_levels(), "category": self._csr("item_category")}
+        for number, name in enumerate(self.manifest.attributes):
+            features[name] = self._csr(f"item_attribute_{number}")
+        return History(
+            sessions=sessions,
+            is_target=self._array("is_target")[: len(sessions.indices)],
+            started_at=self._array("started_at")[:count] if self.manifest.has_times else None,
+            session_items=self._csr("session_items").head(count),
+            item_sessions=item_sessions,
+            item_features={name: rows.head(items) for name, rows in features.items()},
+        )
+
+    def with_price_levels(self, n: int) -> Store:
+        """This store as it would be if built with `n` price levels. Nothing is written."""
+        if not 1 <= n <= MAX_PRICE_LEVELS:
+            raise InputError(f"price levels must be from 1 to {MAX_PRICE_LEVELS:,}, not {n}.")
+        settings = self.manifest.settings | {"price_levels": n}
+        changes = {"price_levels": n, "settings": settings}
+        return Store(self._files, self.manifest.model_copy(update=changes))
+
+    def has_data_of(self, fingerprint: str, price_levels: int) -> bool:
+        """Whether a run that records these was fitted on this build."""
+        return self.with_price_levels(price_levels).manifest.fingerprint == fingerprint
+
+    def _table(self, name: str) -> pl.DataFrame:
+        import polars as pl
+
+        from mgmi.features.items.price_levels import price_levels, with_edges
+
+        table = pl.read_parquet(self._files.path(f"{name}.parquet"))
+        if self._as_built or name not in LEVELLED_TABLES:
+            return table
+        n = self.manifest.price_levels
+        if name == "categories":
+            return with_edges(table, n)
+        category = (table if name == "items" else self.items)["category_id"]
+        rows = table.with_columns(category.gather(table["item_num"]))
+        return table.with_columns(price_levels(rows, self.categories, n, self.manifest.protocol))
+
+    def _item_levels(self) -> Csr:
+        if self._as_built:
+            return self._csr("item_price_level")
+        from mgmi.features.items.side_features import feature_rows
+
+        return feature_rows(self.prices.rename({"price_level": "value"}), len(self.items))
+
+    def _csr(self, name: str) -> Csr:
+        from mgmi.features.dataset.csr import Csr
+
+        return Csr(self._array(f"{name}.offsets"), self._array(f"{name}.indices"))
+
+    def _array(self, name: str) -> NDArray[Any]:
+        import numpy as np
+
+        with Path(self._files.path(f"arrays/{name}.npy")).open("rb") as file:
+            file.seek(0)
+            np.lib.format.read_magic(file)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+            return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape))

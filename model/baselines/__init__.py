@@ -1,0 +1,1 @@
+"""Models that need no training: popularity and nearest sessions."""

@@ -1,0 +1,1 @@
+"""Scoring a run on sessions that came after all that it learned."""

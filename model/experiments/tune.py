@@ -1,0 +1,173 @@
+"""A search for a model's settings with Optuna, on validation alone."""
+
+import logging
+import math
+import shlex
+from collections.abc import Mapping
+from itertools import count
+from os import PathLike, fspath
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+
+from mgmi.features.errors import InputError, extra
+from mgmi.features.io.atomic import locked, new_file, parents_of
+from mgmi.features.io.frozen import Frozen
+from mgmi.features.store.store import Store
+from mgmi.model.evaluation.metrics import merit
+from mgmi.model.experiments.reuse import digest
+from mgmi.model.experiments.search_space import search_space
+from mgmi.model.nn.hardware import choose_device
+from mgmi.model.runs.plan import make_plan, require_targets
+from mgmi.model.runs.record import Plan, Scores
+from mgmi.model.training.selection import validate
+
+with extra("tune"):
+    import optuna
+
+log = logging.getLogger("mgmi")
+
+RANDOM_TRIALS = 5
+"""Optuna's TPE sampler takes over once this many trials have ended."""
+
+
+class Trial(Frozen):
+    changes: dict[str, Any]
+    """Where its settings differ from the study's plan."""
+    seconds: float
+    valid: Scores | None
+    """None if the time ran out first. Empty if training failed."""
+
+
+class Study(Frozen):
+    """All that a search has learned, and all that it needs to go on. Its file is this, as JSON."""
+
+    plan: Plan
+    """The recipe with the user's settings, which is the first trial."""
+    fixed: dict[str, Any]
+    """The user's settings, which are not tuned."""
+    protocol: str
+    space: dict[str, list[Any]]
+    trials: list[Trial]
+
+    @property
+    def ranking(self) -> list[int]:
+        """The places of the trials that have a score, best first."""
+        scored = {place: trial.valid for place, trial in enumerate(self.trials) if trial.valid}
+        return sorted(scored, key=lambda place: -merit(scored[place]))
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The `settings` to give to `fit`."""
+        return self.fixed | self.trials[self.ranking[0]].changes
+
+    def command(self, out: str | PathLike[str]) -> str:
+        """The shell line that fits the best settings."""
+        words = ["mgmi", "fit", fspath(out), "--model", self.plan.model]
+        words += ["--recipe", self.plan.recipe] * (self.plan.recipe != "fast")
+        words += ["--seed", str(self.plan.seed)] * (self.plan.seed != 0)
+        for name, value in self.best.items():
+            words += ["--set", f"{name}={value}"]
+        return shlex.join(words)
+
+
+def tune(
+    out: str | PathLike[str],
+    model: str = "mgmi",
+    *,
+    minutes: float = 10,
+    trials: int | None = None,
+    recipe: str = "fast",
+    epochs: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> Study:
+    """Try settings for `minutes`, or until the study has `trials` of them. The same call again
+    goes on from there.
+
+    A study's first trial is the recipe itself, and runs to its end however long it takes.
+    """
+    deadline = perf_counter() + 60 * minutes
+    if not minutes >= 0:
+        raise InputError(f"--minutes is {minutes}. Give 0 or more.")
+    if trials is not None and trials < 1:
+        raise InputError(f"--trials is {trials}. Give 1 or more.")
+    store, chosen = Store.open(out), choose_device(device)
+    given = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
+    plan = make_plan(store, model, recipe, seed, given, rerank=False)
+    space = search_space(plan, given)
+    if not space:
+        raise InputError(f"{model} has no setting left to tune. Name another model with --model.")
+    require_targets(store, "valid")
+    fixed = {name: plan.settings[name] for name in sorted(given)}
+    study = Study(plan=plan, fixed=fixed, protocol=store.manifest.protocol, space=space, trials=[])
+    file = store.path / "studies" / f"{model}-{digest(study.model_dump())}" / "study.json"
+    most = min(trials or math.inf, math.prod(map(len, space.values())))
+
+    with parents_of(file), locked(file.parent):
+        if file.exists():
+            study = read_study(file)
+            log.info(f"Going on after trial {len(study.trials)}.")
+        while not study.trials or (len(study.trials) < most and perf_counter() < deadline):
+            study.trials.append(next_trial(store, study, chosen, deadline))
+            with new_file(file) as draft:
+                draft.write_bytes(study.model_dump_json(indent=2).encode())
+    log.info(f"The study is in {file}")
+    return study
+
+
+def read_study(file: Path) -> Study:
+    try:
+        return Study.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise InputError(f"{file} is damaged. Restore it, or delete it to start again.") from None
+
+
+def next_trial(store: Store, study: Study, device: torch.device, deadline: float) -> Trial:
+    first, start = not study.trials, perf_counter()
+    changes = {} if first else propose(study)
+    title = f"Trial {len(study.trials) + 1}"
+    log.info(f"{title}: {' '.join(f'{k}={v}' for k, v in changes.items()) or 'the recipe'}")
+    plan = study.plan.model_copy(update={"settings": study.plan.settings | changes})
+    try:
+        valid = validate(store, plan, device, math.inf if first else deadline)
+        outcome = f"validation P@20 {valid['P@20']:.2f} MRR@20 {valid['MRR@20']:.2f}"
+    except TimeoutError:
+        valid, outcome = None, "stopped, as the time is up"
+    except InputError as error:
+        if first:
+            raise
+        valid, outcome = {}, str(error)
+    log.info(f"{title}: {outcome}")
+    return Trial(changes=changes, seconds=perf_counter() - start, valid=valid)
+
+
+def propose(study: Study) -> dict[str, Any]:
+    """Changes that have not been tried. They follow from the trials so far and nothing else, so
+    a resumed study goes where an unbroken one does."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    own, space = study.plan.settings, study.space
+    places: dict[str, optuna.distributions.BaseDistribution] = {
+        name: optuna.distributions.IntDistribution(0, len(values) - 1)
+        for name, values in space.items()
+    }
+    search = optuna.create_study(direction="maximize")
+    for trial in study.trials:
+        if trial.valid is not None:
+            at = {name: space[name].index((own | trial.changes)[name]) for name in space}
+            value = merit(trial.valid)
+            search.add_trial(optuna.create_trial(params=at, distributions=places, value=value))
+    search.sampler = optuna.samplers.TPESampler(
+        n_startup_trials=RANDOM_TRIALS, seed=len(study.trials)
+    )
+    for seed in count(len(study.trials) << 16):
+        asked = {name: space[name][place] for name, place in search.ask(places).params.items()}
+        changes = {name: value for name, value in asked.items() if value != own[name]}
+        if all(changes != trial.changes for trial in study.trials):
+            break
+        search.sampler = optuna.samplers.RandomSampler(seed)
+    return changes

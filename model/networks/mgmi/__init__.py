@@ -1,0 +1,1 @@
+"""MGMI-CEHCN, the default model."""

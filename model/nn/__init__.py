@@ -1,0 +1,1 @@
+"""What the networks share: batches, layers, graphs and the choice of hardware."""

@@ -1,0 +1,84 @@
+"""The M-I encoder (Eq. 12-20) and the global session embedding (Eq. 21-22)."""
+
+import torch
+from torch import Tensor, nn
+
+from mgmi.features.dataset.targets import CONTEXT
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.layers import by_time_step, causal_attention, tanh
+
+
+class ChannelGru(nn.Module):
+    """A GRU of its own for each head (Eq. 15-18)."""
+
+    def __init__(self, heads: int, size: int) -> None:
+        super().__init__()
+
+        def weights(gates: int) -> nn.Parameter:
+            return nn.Parameter(torch.randn(heads, size, gates * size) / (3 * size) ** 0.5)
+
+        self.from_input, self.gates_from_state, self.proposal_from_state = map(weights, (3, 2, 1))
+
+    def forward(self, inputs: Tensor, batch: Batch) -> Tensor:
+        """(clicks, heads, size) -> the state after each click, of the same shape."""
+        order, undo, sizes = by_time_step(batch)
+        _, heads, size = inputs.shape
+        # Each step has a new shape, for which bfloat16 would compile a new kernel.
+        with torch.autocast(inputs.device.type, enabled=False):
+            terms = inputs.float().index_select(0, order).transpose(0, 1) @ self.from_input
+            gate_terms, proposal_terms = terms.split([2 * size, size], 2)
+            state = terms.new_zeros(heads, sizes[0], size)
+            states = []
+            for gate_term, proposal_term in zip(
+                gate_terms.split(sizes, 1), proposal_terms.split(sizes, 1), strict=True
+            ):
+                state = state[:, : gate_term.shape[1]]
+                gates = torch.baddbmm(gate_term, state, self.gates_from_state).sigmoid()
+                reset, update = gates.chunk(2, 2)
+                proposal = torch.baddbmm(proposal_term, state * reset, self.proposal_from_state)
+                state = torch.lerp(state, tanh(proposal), update)
+                states.append(state)
+        return torch.cat(states, 1).transpose(0, 1).index_select(0, undo)
+
+
+class InterestEncoder(nn.Module):
+    """Find a prefix's interests, follow each through time, and blend them (Eq. 12-20)."""
+
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.heads, size = heads, dim // heads
+        self.query_key_value = nn.Linear(dim, 3 * dim, bias=False)
+        self.gru = ChannelGru(heads, size)
+        self.importance_hidden = nn.Linear(size, size)
+        self.importance = nn.Linear(size, 1, bias=False)
+        self.project = nn.Linear(size, dim, bias=False)
+
+    def forward(self, clicks: Tensor, batch: Batch) -> Tensor:
+        """(clicks, dim) -> (prefixes, dim)"""
+        query, key, value = self.query_key_value(clicks).chunk(3, 1)
+        heads = causal_attention(query, key, value, self.heads, batch)
+        interests = batch.at_last(self.gru(heads.view(len(clicks), self.heads, -1), batch))
+        shares = self.importance(tanh(self.importance_hidden(interests)))[..., 0].softmax(1)
+        return self.project((shares[..., None] * interests).sum(1))
+
+
+class SoftAttention(nn.Module):
+    """Sum a prefix's clicks, fused with reversed positions, as a guide weighs them (Eq. 21-22)."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.position = nn.Embedding(CONTEXT, dim)
+        self.from_click = nn.Linear(dim, dim)
+        self.from_position = nn.Linear(dim, dim, bias=False)
+        self.gate_from_click = nn.Linear(dim, dim, bias=False)
+        self.gate_from_guide = nn.Linear(dim, dim)
+        self.importance = nn.Linear(dim, 1, bias=False)
+
+    def forward(self, clicks: Tensor, guide: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """(clicks, dim), (prefixes, dim) -> the sums (prefixes, dim) and the gates (pairs, dim)"""
+        pairs = batch.pairs
+        positions = self.from_position(self.position.weight).index_select(0, pairs.age)
+        fused = tanh(pairs.of_clicks(self.from_click(clicks)) + positions)
+        gates = self.gate_from_click(fused) + pairs.of_prefixes(self.gate_from_guide(guide))
+        gates = gates.sigmoid()
+        return pairs.sum(self.importance(gates) * fused), gates

@@ -1,0 +1,1 @@
+"""From a frozen model to ranked items: scoring and re-ranking."""

@@ -1,0 +1,67 @@
+"""The one path from prefixes to scores, for evaluation and for serving."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mgmi.features.dataset.targets import Targets
+from mgmi.features.errors import InputError
+from mgmi.features.ranking.top_k import ranks_of
+from mgmi.model.base import Model
+from mgmi.model.nn.batch import Batch
+
+CELLS = 1 << 24
+"""About this many scores are held at a time."""
+MOST_WORKERS = 8
+
+
+def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slice], None]) -> None:
+    """Call `work` with each chunk and its rows of `targets`, a chunk to a core. Sharing each
+    product among the cores instead would leave all but one idle for the rest of the work.
+
+    `work` must write into arrays made beforehand. A small one that it kept would lie between the
+    freed blocks of scores, which could then not be used again: gigabytes, on a large catalogue.
+    """
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS) if model.device.type == "cpu" else 1
+    parts = list(targets.chunks(min(max(CELLS // workers // model.history.item_count, 64), 1024)))
+    rows = starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
+    if min(workers, len(parts)) < 2:
+        list(map(work, parts, rows))
+        return
+    try:
+        with ThreadPoolExecutor(workers, "mgmi", torch.set_num_threads, (1,)) as pool:
+            list(pool.map(work, parts, rows))
+    finally:
+        torch.set_num_threads(threads)
+
+
+@torch.inference_mode()
+def scores_of(model: Model, targets: Targets) -> NDArray[np.float32]:
+    """(targets, items), from a frozen model. With no click to go on, popularity answers."""
+    informed = targets.lengths > 0
+    if informed.all():
+        scores = model.score(Batch(targets, model.device))
+    else:
+        scores = model.popularity.repeat(len(targets), 1)
+        if informed.any():
+            rows = torch.as_tensor(informed, device=model.device)
+            scores[rows] = model.score(Batch(targets[informed], model.device))
+    if scores.sum().isnan():
+        raise InputError("the model's scores are NaN. Fit it again with a lower learning_rate.")
+    return scores.contiguous().cpu().numpy()
+
+
+def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:
+    """Each target's rank among all the model's items, or 0 if the model does not know it."""
+    ranks = np.empty(len(targets), np.int32)
+
+    def rank(part: Targets, rows: slice) -> None:
+        ranks[rows] = ranks_of(scores_of(model, part), part.items)
+
+    for_each_chunk(model, targets, rank)
+    return ranks

@@ -1,0 +1,1 @@
+"""A run on disk: its plan, its record and the files of its model."""

@@ -1,0 +1,86 @@
+"""The folder of a run while it is being fitted."""
+
+import logging
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mgmi.features.errors import InputError
+from mgmi.features.io.atomic import locked, new_file
+from mgmi.model.runs.record import PLAN, RECORD, Plan
+
+log = logging.getLogger("mgmi")
+
+CHECKPOINT = "checkpoint.safetensors"
+COMPARED = "compare-"
+"""The start of the names of a comparison's runs, which that comparison resumes."""
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.=+-]{0,99}", name):
+        raise InputError(
+            f'"{name}" cannot name a run. Use up to 100 letters, digits and the signs _ . = + -, '
+            "starting with a letter or a digit."
+        )
+
+
+def claim_folder(store: Path, name: str) -> Path:
+    """Make the first free one of NAME, NAME-2 and so on."""
+    (store / "runs").mkdir(exist_ok=True)
+    numbers = count(2)
+    folder = store / "runs" / name
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            folder = folder.with_name(f"{name}-{next(numbers)}")
+
+
+def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
+    """The unfinished runs that nobody is fitting, latest first; given a name, only of that name."""
+    found = []
+    for file in (store / "runs").glob(f"*/{PLAN}"):
+        folder = file.parent
+        if name and not re.fullmatch(rf"{re.escape(name)}(-\d+)?", folder.name):
+            continue
+        if not name and folder.name.startswith(COMPARED):
+            continue
+        with suppress(InputError, FileNotFoundError, ValidationError), locked(folder):
+            if not (folder / RECORD).exists():
+                plan = Plan.model_validate_json(file.read_bytes())
+                found.append((file.stat().st_mtime_ns, folder, plan))
+    return [(folder, plan) for _, folder, plan in sorted(found, reverse=True)]
+
+
+@contextmanager
+def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
+    """Hold the folder. An interrupted fit leaves it to be resumed; bad input changes nothing."""
+    resumed = (folder / CHECKPOINT).exists()
+    with locked(folder):
+        if (folder / RECORD).exists():
+            raise InputError(f"another mgmi has just finished {folder}.")
+        with new_file(folder / PLAN) as draft:
+            draft.write_bytes(plan.model_dump_json(indent=2).encode())
+        try:
+            yield
+        except KeyboardInterrupt:
+            store = str(folder.parent.parent)
+            resume = shlex.join(["mgmi", "fit", store, "--resume", "--name", folder.name])
+            again = "the same command again" if folder.name.startswith(COMPARED) else resume
+            log.info(f"Stopped. To go on, run: {again}")
+            raise
+        except InputError:
+            if not resumed:
+                shutil.rmtree(folder)
+                with suppress(OSError):
+                    folder.parent.rmdir()
+            raise
+        for leftover in (folder / CHECKPOINT, folder / PLAN, *folder.glob(".*")):
+            leftover.unlink(missing_ok=True)

@@ -1,0 +1,98 @@
+"""From what a user asks for to the plan of a fit."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mgmi.features.errors import InputError
+from mgmi.features.store.manifest import Split, SplitCounts
+from mgmi.features.store.store import Store
+from mgmi.model.registry import model_class
+from mgmi.model.runs.folder import interrupted
+from mgmi.model.runs.record import Plan
+from mgmi.model.settings import NetworkSettings, Recipe
+
+log = logging.getLogger("mgmi")
+
+RECIPES: dict[str, Recipe] = {"fast": "fast", "paper": "paper"}
+
+DENSE, SMALL = 100, 1_000_000
+"""With this many targets for each item a network is slow to overfit, and with at most that many in
+all, epochs are cheap. Where both hold, the fast recipe has twice its epochs."""
+
+FEW, SOFTER_SCALE = 100_000, 10.0
+"""With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
+
+
+def make_plan(
+    store: Store,
+    model: str = "mgmi",
+    recipe: str = "fast",
+    seed: int = 0,
+    changes: Mapping[str, Any] | None = None,
+    rerank: bool = True,
+    all_data: bool = False,
+) -> Plan:
+    """The recipe's settings with the `changes`, which may be given as text, checked."""
+    if recipe not in RECIPES:
+        raise InputError(f'there is no recipe "{recipe}". Use fast or paper.')
+    if not 0 <= seed < 1 << 32:
+        raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
+    kind, manifest = model_class(model).settings_class, store.manifest
+    values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
+    if issubclass(kind, NetworkSettings):
+        values = for_size(kind, manifest.counts.splits["train"]) | values
+    values |= changes or {}
+    return Plan(
+        model=model,
+        recipe=RECIPES[recipe],
+        seed=seed,
+        settings=kind.checked(values).model_dump(mode="json"),
+        rerank=rerank and recipe == "fast",
+        all_data=all_data,
+        fingerprint=manifest.fingerprint,
+        price_levels=manifest.price_levels,
+    )
+
+
+def for_size(kind: type[NetworkSettings], train: SplitCounts) -> dict[str, Any]:
+    """The defaults that depend on the log's size."""
+    values: dict[str, Any] = {}
+    if DENSE * train.known_items <= train.targets <= SMALL:
+        values["epochs"] = 2 * kind.model_fields["epochs"].default
+    if train.targets < FEW:
+        values["cosine_scale"] = SOFTER_SCALE
+    return values
+
+
+def require_targets(store: Store, split: Split) -> None:
+    if not store.manifest.counts.splits[split].targets:
+        raise InputError(
+            f"the {split} split of {store.path} has no targets, and this command scores it. Build "
+            "the store from a larger log, or with another --split."
+        )
+
+
+def plan_to_resume(
+    store: Store, asked: Plan, name: str | None, any_model: bool
+) -> tuple[Path | None, Plan]:
+    """The latest interrupted fit with the asked plan or, if nothing was asked, with any."""
+    found = []
+    for folder, plan in interrupted(store.path, name):
+        if not store.has_data_of(plan.fingerprint, plan.price_levels):
+            log.info(f"{folder} was begun on an earlier build of the store. You may delete it.")
+        elif any_model or plan.model == asked.model:
+            found.append((folder, plan))
+    if not found:
+        log.info("There is no interrupted fit to resume. Starting a new one.")
+        return None, asked
+    matching = [(folder, plan) for folder, plan in found if plan == asked]
+    if not matching and asked != make_plan(store, asked.model):
+        raise InputError(
+            f"{found[0][0]} was begun with other options. Give --resume alone to finish it, or "
+            "leave that out to start a new fit."
+        )
+    folder, plan = (matching or found)[0]
+    log.info(f"Finishing {folder}: {plan.model}, {plan.recipe} recipe, seed {plan.seed}.")
+    return folder, plan

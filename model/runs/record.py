@@ -1,0 +1,142 @@
+"""What a run was asked to be, and how it came out. Reading these needs no torch."""
+
+import logging
+import zlib
+from dataclasses import dataclass
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from mgmi.features.errors import InputError
+from mgmi.features.io.frozen import Frozen
+
+log = logging.getLogger("mgmi")
+
+FORMAT = 1
+RECORD, PLAN, TEST_RANKS = "run.json", "plan.json", "test_ranks.parquet"
+
+Scores = dict[str, Any]
+"""`targets`, P@K, MRR@K and NDCG@K; for test, the same again for each kind of target."""
+
+
+class Plan(Frozen):
+    """All that decides a fit's result."""
+
+    model: str
+    recipe: Literal["fast", "paper"]
+    seed: int
+    settings: dict[str, Any]
+    rerank: bool
+    all_data: bool
+    fingerprint: str
+    """The store's."""
+    price_levels: int
+
+
+class Epoch(Frozen):
+    loss: float
+    seconds: float
+    valid: Scores
+
+
+class Record(Plan):
+    """A run's run.json. A folder that has one is a finished run."""
+
+    format: int = FORMAT
+    name: str
+    made_by: Literal["fit", "compare"]
+    source: str
+    protocol: str
+    versions: dict[str, str]
+    finished_at: datetime
+    learned_until: datetime | None
+    """The time of the last event that it learned from. None for a log without times."""
+    seconds: float
+    train_targets_per_second: float | None
+    epochs: list[Epoch]
+    best_epoch: int | None
+    """From 1."""
+    reranked: bool
+    valid: Scores
+    """The model alone, before it learned from the validation period."""
+    test: Scores | None
+    test_without_rerank: Scores | None
+    baselines: dict[str, Scores]
+    checksums: dict[str, int]
+    """The CRC-32 of each file."""
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(**{name: getattr(self, name) for name in Plan.model_fields})
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    path: Path
+    record: Record
+
+    @classmethod
+    def open(cls, path: str | PathLike[str]) -> "Run":
+        """`path` is a run, or a store, which means the run of its latest `mgmi fit`."""
+        path = Path(path)
+        if (path / RECORD).is_file():
+            return cls(path, read_record(path / RECORD))
+        if (path / PLAN).is_file():
+            raise InputError(f"{path} is an unfinished run. Finish it with mgmi fit --resume.")
+        if not (path / "manifest.json").is_file():
+            raise InputError(f"{path} is neither a run nor a store. Make one with mgmi fit.")
+        runs = finished_runs(path)
+        fitted = [run for run in runs if run.record.made_by == "fit"]
+        if not fitted:
+            others = f", or name a run such as {runs[-1].path}" if runs else ""
+            raise InputError(f"{path} has no finished fit. Run mgmi fit {path}{others}.")
+        log.info(f"Using the run {fitted[-1].path}")
+        return fitted[-1]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def read(self, name: str) -> bytes:
+        """One of its files, checked."""
+        file = self.path / name
+        content = file.read_bytes() if file.is_file() else b""
+        if zlib.crc32(content) != self.record.checksums.get(name):
+            raise damaged(file)
+        return content
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> dict[str, int]:
+    """Write a run's files, and return their checksums."""
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return {name: zlib.crc32(content) for name, content in files.items()}
+
+
+def finished_runs(store: Path) -> list[Run]:
+    """Oldest first."""
+    runs = [Run(file.parent, read_record(file)) for file in (store / "runs").glob(f"*/{RECORD}")]
+    return sorted(runs, key=lambda run: run.record.finished_at)
+
+
+def read_record(file: Path) -> Record:
+    try:
+        values = from_json(file.read_bytes())
+        if values["format"] > FORMAT:
+            raise InputError(
+                f"{file.parent} is a run of format {values['format']}, and this mgmi reads up to "
+                f"{FORMAT}. Upgrade mgmi."
+            )
+        return Record.model_validate(values)
+    except (ValueError, KeyError, TypeError):
+        raise damaged(file) from None
+
+
+def damaged(file: Path) -> InputError:
+    return InputError(
+        f"{file} is damaged or missing. Restore it, or delete that run and fit again."
+    )

@@ -1,0 +1,1 @@
+"""Recommendations from a saved run: one at a time, in bulk, or as exported tables."""

@@ -1,0 +1,1 @@
+"""Tag communities as a recommender: fitting, evaluating and recommending."""

@@ -1,0 +1,121 @@
+"""A fit from start to end: train, choose on validation, learn from it, score test once, save."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from mgmi.features.io.atomic import flush, new_file, parquet_bytes
+from mgmi.features.store.store import Store
+from mgmi.model.evaluation.evaluate import score_sessions
+from mgmi.model.evaluation.metrics import accuracy
+from mgmi.model.nn.hardware import choose_device, return_freed_memory
+from mgmi.model.ranking.scoring import rank_targets
+from mgmi.model.runs.artifacts import ITEM_COLUMNS, Fitted
+from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
+from mgmi.model.runs.plan import make_plan, plan_to_resume
+from mgmi.model.runs.record import PLAN, RECORD, TEST_RANKS, Plan, Record, Run, write_files
+from mgmi.model.training.distributed import from_first, is_first, joined
+from mgmi.model.training.reranking import fit_reranker
+from mgmi.model.training.selection import choose, validation_targets
+
+UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def fit(
+    out: str | PathLike[str],
+    model: str | None = None,
+    *,
+    recipe: str = "fast",
+    epochs: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    rerank: bool = True,
+    all_data: bool = False,
+    resume: bool = False,
+    device: str = "auto",
+) -> Run:
+    """Fit a model on a store, and save it as a new folder under its runs/.
+
+    The default model is "mgmi". The paper recipe has no re-ranker. `all_data` learns from the test
+    period too, and so gives no test score. `resume` takes up an interrupted fit, of any model
+    unless one is named.
+    """
+    store, chosen = Store.open(out), choose_device(device)
+    changes = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
+    plan = make_plan(
+        store, "mgmi" if model is None else model, recipe, seed, changes, rerank, all_data
+    )
+    if name is not None:
+        check_name(name)
+    with joined(chosen):
+        folder = None
+        if is_first():
+            if resume:
+                folder, plan = plan_to_resume(store, plan, name, any_model=model is None)
+            folder = folder or claim_folder(store.path, name or plan.model)
+        with fitting_in(folder, plan) if folder else nullcontext():
+            folder = store.path / "runs" / from_first(folder.name if folder else "")
+            plan = Plan.model_validate_json((folder / PLAN).read_bytes())
+            carry_out(store, plan, folder, chosen, "fit")
+        from_first("finished")
+    return Run.open(folder)
+
+
+def carry_out(
+    store: Store, plan: Plan, folder: Path, device: torch.device, made_by: Literal["fit", "compare"]
+) -> None:
+    """Fit as planned, in a folder that the caller holds."""
+    start, store = perf_counter(), store.with_price_levels(plan.price_levels)
+    chosen = choose(store, plan, device, folder / CHECKPOINT)
+    valid, course = validation_targets(store), chosen.course
+    valid_scores, reranker = accuracy(rank_targets(chosen.model, valid)), None
+    if plan.rerank and is_first():
+        return_freed_memory()
+        reranker = fit_reranker(chosen.model, valid, plan.seed)
+
+    model = chosen.caught_up(store.history("test" if plan.all_data else "valid"))
+    if not is_first():
+        return
+    history = model.history
+    if reranker:
+        reranker.use(history)
+    fitted = Fitted(model, reranker, store.items.head(history.item_count).select(ITEM_COLUMNS))
+
+    test, result = store.split_range("test"), None
+    if not plan.all_data:
+        result = score_sessions(plan.model, fitted, store, np.arange(test.start, test.stop))
+    files = fitted.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
+    query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
+    last = store.sql(query).item()
+    record = Record(
+        **plan.model_dump(),
+        name=folder.name,
+        made_by=made_by,
+        source=store.manifest.source,
+        protocol=store.manifest.protocol,
+        versions={package: version(package) for package in ("mgmi", "torch")},
+        checksums=write_files(folder, files),
+        finished_at=datetime.now(UTC),
+        learned_until=None if last is None else UNIX_EPOCH + timedelta(microseconds=last),
+        seconds=perf_counter() - start + (course.seconds_before if course else 0),
+        train_targets_per_second=course.targets_per_second if course else None,
+        epochs=course.epochs if course else [],
+        best_epoch=course.best if course else None,
+        reranked=reranker is not None,
+        valid=valid_scores,
+        test=result.test if result else None,
+        test_without_rerank=result.test_without_rerank if result else None,
+        baselines=result.baselines if result else {},
+    )
+    flush(folder)
+    with new_file(folder / RECORD) as draft:
+        draft.write_bytes(record.model_dump_json(indent=2).encode())

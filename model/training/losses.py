@@ -1,0 +1,119 @@
+"""The cross-entropy of Eq. 24, over all items or a sample of them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mgmi.model.base import Network
+from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hardware import working_type
+from mgmi.model.nn.layers import segment_logsumexp
+
+BLOCK = 1 << 21
+"""Logits are made about this many at a time, so that they stay in the processor's cache."""
+
+
+class SoftmaxLoss(nn.Module):
+    """A prefix's target competes with its own clicks and with negatives that the batch shares.
+
+    A sampled item stands for 1 / p items, p being its chance to be drawn. A prefix's own clicks
+    are there for certain, so they get no such correction. Items that nobody clicked take no part.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        counts, self.draws = network.history.clicks_per_item, network.settings.negatives
+        self.sampled = 0 < self.draws < len(counts)
+        shares = np.sqrt(counts) / np.sqrt(counts).sum()
+        self.cumulative = torch.tensor(np.cumsum(shares), device=network.device)
+        chance = 1 - (1 - shares) ** self.draws if self.sampled else np.ones(len(counts))
+        correction = np.where(counts > 0, -np.log(np.where(counts > 0, chance, 1)), -np.inf)
+        self.correction = torch.tensor(correction, dtype=torch.float32, device=network.device)
+
+    def forward(self, batch: Batch) -> Tensor:
+        network, seen = self.network, batch.seen
+        targets = batch.tensor(batch.targets.items).long()
+        if self.sampled:
+            draws = torch.rand(self.draws, dtype=torch.float64, device=batch.device)
+            negatives = torch.searchsorted(self.cumulative[:-1], draws).unique()
+            items = torch.cat([batch.items, targets, negatives]).unique()
+        else:
+            items = negatives = torch.arange(len(self.correction), device=batch.device)
+
+        def rows_of(table: Tensor, wanted: Tensor) -> Tensor:
+            return table.index_select(0, torch.searchsorted(items, wanted))
+
+        table = network.embed(items if self.sampled else None)
+        encoded = network(rows_of(table, batch.items), batch, table)
+        queries, keys = encoded.queries, network.keys(table)
+
+        # A prefix's own list: its distinct clicks, and its target unless that is one of them.
+        is_repeat = seen.item == targets[seen.prefix]
+        is_new = torch.ones_like(targets, dtype=torch.bool).index_fill_(
+            0, seen.prefix[is_repeat], 0
+        )
+        new = is_new.nonzero()[:, 0]
+        prefix, item = torch.cat([seen.prefix, new]), torch.cat([seen.item, targets[new]])
+        boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
+        own = (queries.index_select(0, prefix) * rows_of(keys, item)).sum(-1)
+        own = own + torch.cat([boosts.float(), self.correction[targets[new]]])
+        is_target = torch.cat([is_repeat, torch.ones_like(new, dtype=torch.bool)])
+
+        column = torch.searchsorted(negatives, item).clamp_(max=len(negatives) - 1)
+        twice = negatives[column] == item
+        normaliser = SharedNormaliser.apply(  # type: ignore[no-untyped-call]
+            queries,
+            rows_of(keys, negatives) if self.sampled else keys,
+            segment_logsumexp(own, prefix, len(batch)),
+            self.correction[negatives],
+            prefix[twice],
+            column[twice],
+        )
+        loss = (normaliser - (own * is_target).sum()) / len(batch)
+        return loss if encoded.loss is None else loss + encoded.loss
+
+
+class SharedNormaliser(torch.autograd.Function):
+    """The sum over rows of logsumexp([queries @ keys.T + bias, own]), less some (row, column)s.
+
+    Gradients are taken block by block in the forward pass, so the logits are never held whole.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        queries: Tensor,
+        keys: Tensor,
+        own: Tensor,
+        bias: Tensor,
+        row: Tensor,
+        column: Tensor,
+    ) -> Tensor:
+        dtype, count = working_type(queries.device), len(keys)
+        # Spare columns round the shape up, as each new shape compiles a kernel. The last is `own`.
+        spare = 128 - count % 128
+        keys = torch.cat([keys.to(dtype), keys.new_zeros(spare, keys.shape[1], dtype=dtype)])
+        bias = torch.cat([bias, bias.new_full((spare,), -torch.inf)]).to(dtype)
+        queries = queries.to(dtype)
+        query_grad, own_grad = torch.empty_like(queries), torch.empty_like(own)
+        key_grad = torch.zeros_like(keys, dtype=torch.float32)
+        step = max(BLOCK // len(keys), 256) if queries.is_cpu else (BLOCK << 7) // len(keys) + 1
+        for start in range(0, len(queries), step):
+            block = slice(start, start + step)
+            logits = torch.addmm(bias, queries[block], keys.T)
+            inside = (row >= start) & (row < start + step)
+            logits[row[inside] - start, column[inside]] = -torch.inf
+            logits[:, -1] = own[block]
+            shares = logits.softmax(1)
+            own_grad[block] = shares[:, -1]
+            query_grad[block] = shares @ keys
+            key_grad += shares.T @ queries[block]
+        ctx.save_for_backward(query_grad, key_grad[:count], own_grad)
+        return (own - own_grad.clamp(min=1e-37).log()).sum()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return *(saved.float() * grads[0] for saved in ctx.saved_tensors), None, None, None
