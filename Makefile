@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := cli etl features model
 
 .PHONY: setup demo lint test test-slow
 
@@ -19,14 +18,12 @@ demo: setup
 	$(BIN)/mgmi fit demo/out
 	$(BIN)/mgmi recommend demo/out 5773203 5773353
 
-# The root folders install as mgmi.*, so the checkers read them through links of that shape.
+# The root folders install as mgmi.*, so checkers and editors read them through .links/.
 lint: setup
-	mkdir -p build/typecheck/mgmi
-	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typecheck/mgmi/$$package; done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(PACKAGES:%=-p mgmi.%)
-	$(BIN)/lint-imports
+	$(BIN)/mypy -p mgmi
+	PYTHONPATH=.links $(BIN)/lint-imports
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not spark and not install"

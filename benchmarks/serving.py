@@ -46,7 +46,7 @@ def ask(connection, items):
 
 def latency(recommender, prefixes, options):
     """The sides take turns, a round at a time, so each has the processor's cache to itself."""
-    table = recommender.fitted.model.frozen_keys
+    table = recommender.artifacts.model.frozen_keys
     vector, array = table[0].clone(), table.numpy()
     with serving(recommender.run.path) as (address, _), closing(HTTPConnection(address)) as http:
         sides = {
@@ -116,7 +116,7 @@ def bulk(recommender, prefixes, options):
         measured = recbole(options.recbole, options.data, "--evaluate", "SRGNN")
         return measured["evaluated_sessions_per_second"]["SRGNN"]
 
-    alone = Recommender(recommender.run, replace(recommender.fitted, reranker=None))
+    alone = Recommender(recommender.run, replace(recommender.artifacts, reranker=None))
     sides = {"Re-ranked": lambda: ours(recommender), "The network alone": lambda: ours(alone)}
     sides |= {RECBOLE: theirs} if options.recbole else {}
     recommender.recommend(prefixes[0])
@@ -148,7 +148,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="how long the clients ask")
     options = parser.parse_args()
     recommender, prefixes = Recommender.load(options.run), read_prefixes(options.data)
-    if not recommender.fitted.reranker:
+    if not recommender.artifacts.reranker:
         parser.error("the run has no re-ranker")
     print(f"{len(recommender.ids):,} items, {torch.get_num_threads()} threads")
     for name in options.parts.split(","):

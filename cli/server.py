@@ -29,7 +29,7 @@ MAX_K = 1000
 Ids = Annotated[list[str | int], Field(fail_fast=True)]
 
 
-class Question(BaseModel):
+class RecommendRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     items: Ids = Field(
@@ -70,7 +70,7 @@ def create_app(recommender: Recommender) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="mgmi", version=version("mgmi"), docs_url=None, redoc_url=None)
     record = recommender.run.record
-    body = {"application/json": {"schema": Question.model_json_schema()}}
+    body = {"application/json": {"schema": RecommendRequest.model_json_schema()}}
 
     @app.post(
         "/recommend",
@@ -113,7 +113,7 @@ def create_app(recommender: Recommender) -> FastAPI:
     return app
 
 
-async def question_of(request: Request) -> Question:
+async def question_of(request: Request) -> RecommendRequest:
     """The body is counted as it arrives, so a large one is never held."""
     too_large = HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES:,} bytes.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
@@ -124,7 +124,7 @@ async def question_of(request: Request) -> Question:
             body += piece
             if len(body) > MAX_BODY_BYTES:
                 raise too_large
-        return Question.model_validate_json(body)
+        return RecommendRequest.model_validate_json(body)
     except ClientDisconnect:
         raise HTTPException(400, "the body ended early.") from None
     except ValidationError as error:

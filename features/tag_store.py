@@ -13,8 +13,8 @@ from pydantic import JsonValue
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import DRAFT, PENDING, new_version
-from mgmi.features.io.folder import StoreFiles
-from mgmi.features.store.manifest import Contents, Input
+from mgmi.features.io.folder import Contents, StoreFiles
+from mgmi.features.store.manifest import Input
 
 if TYPE_CHECKING:
     import duckdb

@@ -16,7 +16,7 @@ import pytest
 pytestmark = pytest.mark.install
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("cli", "etl", "features", "model")
+PACKAGES = ("api", "cli", "etl", "features", "model")
 OFFLINE_JOB = """
 import os, runpy, shlex, sys
 
@@ -51,7 +51,7 @@ def tracked():
 def site(tracked, tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
     source, site = folder / "source", folder / "site"
-    for path in tracked:
+    for path in (path for path in tracked if path.parts[0] != ".links"):
         (source / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / path, source / path)
     pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index"]
@@ -61,12 +61,13 @@ def site(tracked, tmp_path_factory):
     return site
 
 
-def test_the_wheel_holds_the_four_packages_and_nothing_else(site, tracked):
+def test_the_wheel_holds_the_packages_and_nothing_else(site, tracked):
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mgmi"}
     assert [path.name for path in (site / "bin").iterdir()] == ["mgmi"]
     files = [path.relative_to(site / "mgmi") for path in site.glob("mgmi/**/*") if path.is_file()]
     installed = {path for path in files if "__pycache__" not in path.parts}
-    assert installed == {path for path in tracked if path.parts[0] in PACKAGES}
+    sources = [path for path in tracked if path.parts[0] in PACKAGES]
+    assert installed == {Path(str(path).removeprefix("api/")) for path in sources}
 
 
 def test_the_main_job_runs_offline(site, tmp_path):

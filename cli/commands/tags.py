@@ -7,6 +7,7 @@ import typer
 
 from mgmi.cli.commands.options import JsonFlag, SeedOption, option
 from mgmi.cli.render.output import note, print_json, print_table
+from mgmi.cli.render.tag_scores import MEASURES, UNSCORED
 
 app = typer.Typer(
     help="Find communities of tags, and recommend resources from them.",
@@ -15,9 +16,7 @@ app = typer.Typer(
 )
 
 METHODS = "louvain, leiden, label-propagation, infomap, fast-greedy, walktrap"
-MEASURES = ("Recall@10", "NDCG@10", "Recall@20", "NDCG@20")
 TEST_TITLE = "\nTest: the latest fifth of the resources of {:,} users, in percent"
-UNSCORED = "No user has tagged five resources, so none can be held out and there is no score."
 TagFolder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder from mgmi tags fit.")]
 
 

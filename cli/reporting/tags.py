@@ -6,8 +6,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from mgmi.cli.commands.tags import MEASURES, UNSCORED
 from mgmi.cli.render.output import Table
+from mgmi.cli.render.tag_scores import MEASURES, UNSCORED
 from mgmi.cli.reporting.charts import BLUE, MUTED, PALE, Chart, bars, plot
 from mgmi.cli.reporting.data import ledger
 from mgmi.cli.reporting.page import Card, Page, Section

@@ -11,7 +11,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import new_file
 from mgmi.features.store.store import Store
 from mgmi.features.tag_store import TagStore
-from mgmi.model.evaluation.metrics import merit
+from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.runs.record import Run, finished_runs
 
 
@@ -82,4 +82,4 @@ def run_to_show(store: Store, name: str | None) -> Run | None:
     fits = [run for run in runs if run.record.made_by == "fit"]
     if fits:
         return ([run for run in fits if run.record.test] or fits)[-1]
-    return max(runs, key=lambda run: merit(run.record.valid), default=None)
+    return max(runs, key=lambda run: selection_metric(run.record.valid), default=None)

@@ -1,15 +1,51 @@
 """A store's files, held open: a rebuild of the folder then changes nothing for its reader."""
 
+import json
 import mmap
 import os
 import weakref
 import zlib
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import PENDING
-from mgmi.features.store.manifest import Checksum, Contents
+from mgmi.features.io.frozen import Frozen
+
+FORMAT_VERSION = 1
+
+
+class Checksum(Frozen):
+    bytes: int
+    crc32: int
+
+
+class Contents(Frozen):
+    """The file that lists a folder's other files."""
+
+    file_name: ClassVar[str]
+    command: ClassVar[str]
+    """The command that builds such a folder."""
+
+    format_version: int = FORMAT_VERSION
+    files: dict[str, Checksum]
+
+    @classmethod
+    def parse(cls, text: bytes, path: Path) -> Self:
+        try:
+            version = json.loads(text)["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this mgmi reads version "
+                    f"{FORMAT_VERSION}. Upgrade mgmi, or build the store again in a new folder."
+                )
+            return cls.model_validate_json(text)
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{path} is damaged, or is not a store's. Build the store again with "
+                f"`{cls.command}`."
+            ) from None
+
 
 C = TypeVar("C", bound=Contents)
 

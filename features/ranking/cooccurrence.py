@@ -8,7 +8,7 @@ from mgmi.features.dataset.csr import Csr
 from mgmi.features.ranking.neighbours import Neighbours
 from mgmi.features.ranking.top_k import NONE, largest
 
-EVIDENCE = (
+COOCCURRENCE = (
     "neighbours",
     "neighbours_recent",
     "neighbours_next",
@@ -19,7 +19,9 @@ EVIDENCE = (
     "near_last",
     "near_earlier",
 )
-SIMILAR, RECENT, NEXT, FOLLOWS, FOLLOWS_RECENT, TWO, PRECEDES, NEAR, EARLIER = range(len(EVIDENCE))
+SIMILAR, RECENT, NEXT, FOLLOWS, FOLLOWS_RECENT, TWO, PRECEDES, NEAR, EARLIER = range(
+    len(COOCCURRENCE)
+)
 
 # These bound the work for a prefix, however large the log or long a session.
 OCCURRENCES = 600
@@ -29,7 +31,7 @@ NEIGHBOUR_CLICKS = 200
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def gather_evidence(
+def gather_cooccurrence(
     prefixes: Csr,
     neighbours: Neighbours,
     sessions: Csr,
@@ -42,7 +44,7 @@ def gather_evidence(
     """Fill the places of `candidates` that hold NONE, with the prefix's own items and then the
     best supported others, and write the first columns of `evidence` for all of them."""
     item_count = len(item_events.offsets) - 1
-    sums = np.empty((item_count + 1, len(EVIDENCE)), np.float32)
+    sums = np.empty((item_count + 1, len(COOCCURRENCE)), np.float32)
     slots, met = np.zeros(item_count, np.int32), np.zeros(item_count + 1, np.int32)
     age = np.full(item_count, NONE, np.int8)
     for row in range(len(candidates)):
@@ -56,7 +58,7 @@ def gather_evidence(
         complete(candidates[row], prefix, sums, slots, met)
         for place, item in enumerate(candidates[row]):
             if item != NONE:
-                for column in range(len(EVIDENCE)):
+                for column in range(len(COOCCURRENCE)):
                     evidence[row, place, column] = sums[abs(slots[item]), column]
         for item in met[1 : met[0] + 1]:
             slots[item] = 0
@@ -72,7 +74,7 @@ def slot_of(
     if not slots[item]:
         met[0] += 1
         slots[item], met[met[0]] = met[0], item
-        for column in range(len(EVIDENCE)):
+        for column in range(len(COOCCURRENCE)):
             sums[met[0], column] = 0
     return slots[item]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from mgmi.features.dataset.csr import Csr, distinct_pairs
 from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
-from mgmi.features.ranking.cooccurrence import EVIDENCE, gather_evidence
+from mgmi.features.ranking.cooccurrence import COOCCURRENCE, gather_cooccurrence
 from mgmi.features.ranking.neighbours import Search, find_neighbours
 from mgmi.features.ranking.top_k import NONE
 
@@ -40,7 +40,7 @@ OF_PREFIX = (
     "best_similarity",
     "total_similarity",
 )
-SIGNALS = EVIDENCE + OF_ITEM + IN_SESSION + OF_PREFIX
+SIGNALS = COOCCURRENCE + OF_ITEM + IN_SESSION + OF_PREFIX
 """The names of the columns. No signal is negative."""
 
 CANDIDATES = 128
@@ -77,7 +77,7 @@ class Signals:
         candidates[:, : proposed.shape[1]] = proposed
         values = np.zeros((*candidates.shape, len(SIGNALS)), np.float32)
         stored = history.sessions, self.item_events, self.event_sessions, self.recency
-        gather_evidence(prefixes, near, *stored, candidates, values)
+        gather_cooccurrence(prefixes, near, *stored, candidates, values)
         of_items = self.of_item, self.category, self.level
         describe(prefixes, near.similarity, *of_items, candidates, values)
         return candidates, values
@@ -133,6 +133,6 @@ def describe(
                 *(np.float64(of_item[last, 0]), np.float64(best), np.float64(total)),
             )
             for column in range(len(OF_ITEM)):
-                values[row, place, len(EVIDENCE) + column] = of_item[item, column]
+                values[row, place, len(COOCCURRENCE) + column] = of_item[item, column]
             for column, value in enumerate(rest):
-                values[row, place, len(EVIDENCE) + len(OF_ITEM) + column] = value
+                values[row, place, len(COOCCURRENCE) + len(OF_ITEM) + column] = value

@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 from pydantic import JsonValue
 
-from mgmi.features.errors import InputError
+from mgmi.features.io.folder import Contents
 from mgmi.features.io.frozen import Frozen
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
@@ -20,11 +18,6 @@ class Input(Frozen):
     name: str
     bytes: int
     sha256: str
-
-
-class Checksum(Frozen):
-    bytes: int
-    crc32: int
 
 
 class SplitCounts(Frozen):
@@ -44,33 +37,6 @@ class Counts(Frozen):
     items: int
     categories: int
     splits: dict[Split, SplitCounts]
-
-
-class Contents(Frozen):
-    """The file that lists a folder's other files."""
-
-    file_name: ClassVar[str]
-    command: ClassVar[str]
-    """The command that builds such a folder."""
-
-    format_version: int = FORMAT_VERSION
-    files: dict[str, Checksum]
-
-    @classmethod
-    def parse(cls, text: bytes, path: Path) -> Self:
-        try:
-            version = json.loads(text)["format_version"]
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}, and this mgmi reads version "
-                    f"{FORMAT_VERSION}. Upgrade mgmi, or build the store again in a new folder."
-                )
-            return cls.model_validate_json(text)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{path} is damaged, or is not a store's. Build the store again with "
-                f"`{cls.command}`."
-            ) from None
 
 
 class Manifest(Contents):

@@ -18,7 +18,7 @@ from mgmi.model.evaluation.metrics import CUTOFFS, accuracy
 from mgmi.model.nn.hardware import choose_device
 from mgmi.model.progress import progress_bar
 from mgmi.model.ranking.scoring import for_each_chunk, rank_targets, scores_of
-from mgmi.model.runs.artifacts import Fitted
+from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.plan import require_targets
 from mgmi.model.runs.record import Run, Scores
 from mgmi.model.settings import Settings
@@ -54,8 +54,8 @@ def evaluate(
     store = Store.open(out)
     require_targets(store, "test")
     sessions = unseen_sessions(opened, store)
-    fitted = Fitted.load(opened, choose_device(device))
-    return score_sessions(opened.record.model, fitted, store, sessions)
+    artifacts = Artifacts.load(opened, choose_device(device))
+    return score_sessions(opened.record.model, artifacts, store, sessions)
 
 
 def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
@@ -86,12 +86,12 @@ def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
 
 
 def score_sessions(
-    name: str, fitted: Fitted, store: Store, sessions: NDArray[np.int64]
+    name: str, artifacts: Artifacts, store: Store, sessions: NDArray[np.int64]
 ) -> Evaluation:
-    everything, model = store.history("test"), fitted.model
+    everything, model = store.history("test"), artifacts.model
     clicks = everything.sessions.take(sessions)
     wanted = everything.is_target[everything.sessions.entries(sessions)]
-    numbers = fitted.numbers_of(store.items["item_id"])
+    numbers = artifacts.numbers_of(store.items["item_id"])
     targets = Targets.to_score(Csr(clicks.offsets, numbers[clicks.indices]), wanted)
 
     events, owners = locate(clicks, wanted)
@@ -109,9 +109,9 @@ def score_sessions(
     def scores(ranks: NDArray[np.int32]) -> Scores:
         return accuracy(ranks) | {kind: accuracy(ranks[rows]) for kind, rows in kinds.items()}
 
-    ranks, tops = rank_in_stages(fitted, targets)
+    ranks, tops = rank_in_stages(artifacts, targets)
     results = [
-        scores(stage) | coverage(top, len(fitted.items))
+        scores(stage) | coverage(top, len(artifacts.items))
         for stage, top in zip(ranks, tops, strict=True)
     ]
     columns = {"rank": ranks[-1], "rank_without_rerank": ranks[0]}
@@ -119,7 +119,7 @@ def score_sessions(
         model=name,
         protocol=store.manifest.protocol,
         test=results[-1],
-        test_without_rerank=results[0] if fitted.reranker else None,
+        test_without_rerank=results[0] if artifacts.reranker else None,
         baselines={
             baseline: scores(rank_targets(kind(Settings(), model.history), targets))
             for baseline, kind in {"pop": Pop, "s-pop": SessionPop}.items()
@@ -128,24 +128,26 @@ def score_sessions(
     )
 
 
-def rank_in_stages(fitted: Fitted, targets: Targets) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def rank_in_stages(
+    artifacts: Artifacts, targets: Targets
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Ranks (stages, targets) and best items (stages, targets, 20): the model's own, then the
     re-ranker's if there is one."""
-    stages = 2 if fitted.reranker else 1
+    stages = 2 if artifacts.reranker else 1
     ranks = np.empty((stages, len(targets)), np.int32)
     tops = np.empty((stages, len(targets), max(CUTOFFS)), np.int32)
 
     def rank(part: Targets, rows: slice) -> None:
-        scores = scores_of(fitted.model, part)
+        scores = scores_of(artifacts.model, part)
         for stage in range(stages):
-            if stage and fitted.reranker:
-                fitted.reranker.rerank(part, scores)
+            if stage and artifacts.reranker:
+                artifacts.reranker.rerank(part, scores)
             ranks[stage, rows] = ranks_of(scores, part.items)
             tops[stage, rows] = top_items(scores, max(CUTOFFS))
         advance(len(part))
 
     with progress_bar("Scoring", len(targets)) as advance:
-        for_each_chunk(fitted.model, targets, rank)
+        for_each_chunk(artifacts.model, targets, rank)
     return ranks, tops
 
 

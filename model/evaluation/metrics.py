@@ -26,6 +26,6 @@ def accuracy(ranks: NDArray[np.integer]) -> dict[str, float]:
     return {"targets": len(ranks), **means}
 
 
-def merit(scores: Mapping[str, float]) -> float:
+def selection_metric(scores: Mapping[str, float]) -> float:
     """P@20 + MRR@20: the one number by which anything is chosen on validation."""
     return scores.get("P@20", 0.0) + scores.get("MRR@20", 0.0)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.store.manifest import Manifest
 from mgmi.model.evaluation.bootstrap import FEWEST_SESSIONS, margin, resampling_errors, seed_margin
-from mgmi.model.evaluation.metrics import accuracy, merit, per_target
+from mgmi.model.evaluation.metrics import accuracy, per_target, selection_metric
 from mgmi.model.experiments.comparison import Difference, Kind, Result, Verdict
 from mgmi.model.experiments.published import published
 from mgmi.model.experiments.variants import FULL, Variant
@@ -74,7 +74,9 @@ def summarise(
                 published=published(manifest, model, variant.label),
             )
         )
-    results.sort(key=lambda result: -merit(result.test if kind == "models" else result.valid))
+    results.sort(
+        key=lambda result: -selection_metric(result.test if kind == "models" else result.valid)
+    )
     if len(counts) >= FEWEST_SESSIONS:
         columns = resampling_errors(np.stack(list(sums.values()), 1), counts).T
         add_intervals(kind, results, dict(zip(sums, columns, strict=True)))

@@ -14,7 +14,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.store.store import Store
 from mgmi.model.runs.folder import COMPARED, fitting_in
 from mgmi.model.runs.record import RECORD, Plan, Run, damaged, finished_runs
-from mgmi.model.training.fit import carry_out
+from mgmi.model.training.fit import run_plan
 
 log = logging.getLogger("mgmi")
 
@@ -59,7 +59,7 @@ def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, coun
             return False
         log.info(f"Run {count}: {title}")
         try:
-            carry_out(store, plan, folder, device, "compare")
+            run_plan(store, plan, folder, device, "compare")
         except InputError as error:
             raise InputError(f"{title}: {error}") from None
     return True

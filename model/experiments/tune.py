@@ -17,7 +17,7 @@ from mgmi.features.errors import InputError, extra
 from mgmi.features.io.atomic import locked, new_file, parents_of
 from mgmi.features.io.frozen import Frozen
 from mgmi.features.store.store import Store
-from mgmi.model.evaluation.metrics import merit
+from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.experiments.reuse import digest
 from mgmi.model.experiments.search_space import search_space
 from mgmi.model.nn.hardware import choose_device
@@ -57,7 +57,7 @@ class Study(Frozen):
     def ranking(self) -> list[int]:
         """The places of the trials that have a score, best first."""
         scored = {place: trial.valid for place, trial in enumerate(self.trials) if trial.valid}
-        return sorted(scored, key=lambda place: -merit(scored[place]))
+        return sorted(scored, key=lambda place: -selection_metric(scored[place]))
 
     @property
     def best(self) -> dict[str, Any]:
@@ -159,7 +159,7 @@ def propose(study: Study) -> dict[str, Any]:
     for trial in study.trials:
         if trial.valid is not None:
             at = {name: space[name].index((own | trial.changes)[name]) for name in space}
-            value = merit(trial.valid)
+            value = selection_metric(trial.valid)
             search.add_trial(optuna.create_trial(params=at, distributions=places, value=value))
     search.sampler = optuna.samplers.TPESampler(
         n_startup_trials=RANDOM_TRIALS, seed=len(study.trials)

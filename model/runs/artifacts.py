@@ -23,7 +23,7 @@ ITEM_COLUMNS = ("item_id", "title", "category_id", "price", "price_level")
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Artifacts:
     model: Model
     """Frozen."""
     reranker: Reranker | None
@@ -46,7 +46,7 @@ class Fitted:
         return files | {"items.parquet": parquet_bytes(self.items)}
 
     @classmethod
-    def load(cls, run: Run, device: torch.device) -> "Fitted":
+    def load(cls, run: Run, device: torch.device) -> "Artifacts":
         def fill(module: nn.Module, name: str) -> None:
             weights = safetensors.torch.load(run.read(name))
             try:

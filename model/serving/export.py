@@ -47,8 +47,10 @@ def export(
     recommender = run if isinstance(run, Recommender) else Recommender.load(run)
     folder = Path(output) if output else recommender.run.path / "export"
     tables = {folder / f"related_items.{format}": related_items(recommender, k, only, exclude)}
-    if isinstance(model := recommender.fitted.model, Network):
-        tables[folder / f"item_embeddings.{format}"] = embeddings(recommender.fitted.items, model)
+    if isinstance(model := recommender.artifacts.model, Network):
+        tables[folder / f"item_embeddings.{format}"] = embeddings(
+            recommender.artifacts.items, model
+        )
     else:
         log.info(f"{recommender.run.record.model} has no item embeddings.")
     marked = None if verbatim or format != "csv" else FORMULAS_AND_VALUES
@@ -57,7 +59,7 @@ def export(
             write = files.enter_context(table_writer(path, marked))
             for batch in batches:
                 write(batch)
-    if marked is not None and len(ids := recommender.fitted.items[["item_id"]].filter(marked)):
+    if marked is not None and len(ids := recommender.artifacts.items[["item_id"]].filter(marked)):
         log.info(
             f'{len(ids):,} ids, such as "{ids[0, 0][:40]}", have a leading apostrophe, so that a '
             "spreadsheet keeps them as text. For a program, use --verbatim or Parquet."
@@ -68,7 +70,10 @@ def export(
 def related_items(
     recommender: Recommender, k: int, only: Ids | None, exclude: Ids
 ) -> Iterator[pl.DataFrame]:
-    items, filters = recommender.fitted.items, recommender.filters(only, exclude, exclude_seen=True)
+    items, filters = (
+        recommender.artifacts.items,
+        recommender.filters(only, exclude, exclude_seen=True),
+    )
     titles = titled(items)
     with progress_bar("Finding related items", len(items)) as advance:
         for part in items.with_row_index().iter_slices(batch_size(k)):

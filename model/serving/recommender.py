@@ -14,7 +14,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.model.nn.hardware import choose_device
 from mgmi.model.ranking.scoring import for_each_chunk, scores_of
-from mgmi.model.runs.artifacts import Fitted
+from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.record import Run
 
 Ids = Iterable[str | int] | str | int
@@ -55,16 +55,16 @@ class Best(NamedTuple):
 class Recommender:
     """A run, loaded. It changes no state of its own, so threads may share one."""
 
-    def __init__(self, run: Run, fitted: Fitted) -> None:
-        self.run, self.fitted = run, fitted
-        self.ids: list[str] = fitted.items["item_id"].to_list()
+    def __init__(self, run: Run, artifacts: Artifacts) -> None:
+        self.run, self.artifacts = run, artifacts
+        self.ids: list[str] = artifacts.items["item_id"].to_list()
         self.numbers = {item: number for number, item in enumerate(self.ids)}
 
     @classmethod
     def load(cls, run: str | PathLike[str], device: str = "cpu") -> "Recommender":
         """`run` is a run's folder, or a store, which means the run of its latest fit."""
         opened = Run.open(run)
-        return cls(opened, Fitted.load(opened, choose_device(device)))
+        return cls(opened, Artifacts.load(opened, choose_device(device)))
 
     def recommend(
         self,
@@ -119,7 +119,7 @@ class Recommender:
 
     def details(self, items: Ids) -> pl.DataFrame:
         """The title, category, price and price level of those items that the run knows."""
-        return self.fitted.items[self.known(items)]
+        return self.artifacts.items[self.known(items)]
 
     def known(self, items: Ids) -> list[int]:
         return [self.numbers[item] for item in texts(items) if item in self.numbers]
@@ -127,7 +127,7 @@ class Recommender:
     def known_clicks(self, lists: pl.Series) -> Csr:
         lists = lists.cast(pl.List(pl.String))
         lengths = lists.list.len().fill_null(0).to_numpy()
-        numbers = self.fitted.numbers_of(lists.filter(lengths > 0).explode())
+        numbers = self.artifacts.numbers_of(lists.filter(lengths > 0).explode())
         return Csr(offsets_of(lengths), numbers).keep(numbers != UNKNOWN)
 
     def filters(self, only: Ids | None, exclude: Ids, exclude_seen: bool) -> Filters:
@@ -143,7 +143,7 @@ class Recommender:
     def best(self, sessions: Csr, k: int, filters: Filters) -> Best:
         if k < 1:
             raise InputError(f"k is {k}. Ask for at least 1.")
-        model, reranker, k = self.fitted.model, self.fitted.reranker, min(k, len(self.ids))
+        model, reranker, k = self.artifacts.model, self.artifacts.reranker, min(k, len(self.ids))
         shape = sessions.rows, k
         best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
@@ -168,7 +168,7 @@ class Recommender:
         return pl.DataFrame({
             names.name: names.gather(row),
             "rank": (place + 1).astype(np.int32),
-            "item_id": self.fitted.items["item_id"].gather(best.items[row, place]),
+            "item_id": self.artifacts.items["item_id"].gather(best.items[row, place]),
             "score": best.scores[row, place],
             "popular": sessions.lengths[row] == 0,
         })  # fmt: skip

@@ -15,7 +15,7 @@ from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import new_file
 from mgmi.model.base import Network
-from mgmi.model.evaluation.metrics import accuracy, merit
+from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
 from mgmi.model.ranking.scoring import rank_targets
 from mgmi.model.runs.record import Epoch
@@ -28,7 +28,7 @@ CURVE = TypeAdapter(list[Epoch])
 
 
 @dataclass
-class Course:
+class TrainingState:
     """The epochs so far."""
 
     targets: int
@@ -42,8 +42,10 @@ class Course:
     @property
     def best(self) -> int:
         """The best epoch on validation, from 1. Of equals, the latest."""
-        merits = [(merit(epoch.valid), number) for number, epoch in enumerate(self.epochs, 1)]
-        return max(merits, default=(0, 0))[1]
+        metrics = [
+            (selection_metric(epoch.valid), number) for number, epoch in enumerate(self.epochs, 1)
+        ]
+        return max(metrics, default=(0, 0))[1]
 
     @property
     def seconds(self) -> float:
@@ -54,32 +56,32 @@ class Course:
         return self.targets * len(self.epochs) / self.seconds
 
 
-def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) -> Course:
+def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) -> TrainingState:
     """Leave the network frozen at its best epoch. An existing checkpoint is taken up."""
     settings = network.settings
     trainer = Trainer(network, training_targets(network.history, settings), seed)
-    course = Course(len(trainer.targets), moments=trainer.optimiser.state)
-    if not course.targets:
+    state = TrainingState(len(trainer.targets), moments=trainer.optimiser.state)
+    if not state.targets:
         raise InputError("the training period has no click to predict. Build a larger store.")
     best = {name: value.clone() for name, value in network.state_dict().items()}
-    state = {"now": network.state_dict(), "adam": trainer.optimiser.state, "best": best}
-    tensors = {f"{part}.{name}": value for part in state for name, value in state[part].items()}
+    parts = {"now": network.state_dict(), "adam": trainer.optimiser.state, "best": best}
+    tensors = {f"{part}.{name}": value for part in parts for name, value in parts[part].items()}
     if checkpoint and checkpoint.exists():
-        course.epochs = restore(checkpoint, tensors)
-        course.seconds_before = course.seconds
-    while (done := len(course.epochs)) < settings.epochs and done - course.best < settings.patience:
-        total, title = settings.epochs * course.targets, f"Epoch {done + 1}/{settings.epochs}"
-        with progress_bar(title, total, done * course.targets) as advance:
+        state.epochs = restore(checkpoint, tensors)
+        state.seconds_before = state.seconds
+    while (done := len(state.epochs)) < settings.epochs and done - state.best < settings.patience:
+        total, title = settings.epochs * state.targets, f"Epoch {done + 1}/{settings.epochs}"
+        with progress_bar(title, total, done * state.targets) as advance:
             start = perf_counter()
             loss = trainer.epoch(done, advance)
             seconds = perf_counter() - start
         network.freeze()
         scores = accuracy(rank_targets(network, valid))
-        course.epochs.append(Epoch(loss=loss, seconds=seconds, valid=scores))
-        if course.best == done + 1:
+        state.epochs.append(Epoch(loss=loss, seconds=seconds, valid=scores))
+        if state.best == done + 1:
             copy_leading(network.state_dict(), best)
         if checkpoint and is_first():
-            curve = {"epochs": CURVE.dump_json(course.epochs).decode()}
+            curve = {"epochs": CURVE.dump_json(state.epochs).decode()}
             flat = {name: value.contiguous() for name, value in tensors.items()}
             with new_file(checkpoint) as draft:
                 draft.write_bytes(safetensors.torch.save(flat, curve))
@@ -92,7 +94,7 @@ def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) 
         log.info(f"{title}: loss {loss:.3f}{found}; {seconds:.0f} s, at most {left:.0f} s left")
     network.load_state_dict(best)
     network.freeze()
-    return course
+    return state
 
 
 def restore(checkpoint: Path, tensors: dict[str, Tensor]) -> list[Epoch]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
-from mgmi.model.evaluation.metrics import accuracy, merit
+from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
 from mgmi.model.ranking.scoring import rank_targets
-from mgmi.model.training.epochs import Course, copy_leading
+from mgmi.model.training.epochs import TrainingState, copy_leading
 from mgmi.model.training.trainer import Trainer, training_targets
 
 log = logging.getLogger("mgmi")
@@ -21,32 +21,37 @@ FIRM, GENTLE = (1.0, 0.5), (0.3, 1.0)
 """The share of the learning rate to start from, and older targets shown for each recent one."""
 
 
-def dwell(network: Network, trained: Network, course: Course, valid: Targets, seed: int) -> bool:
+def fine_tune_on_recent(
+    network: Network, trained: Network, state: TrainingState, valid: Targets, seed: int
+) -> bool:
     """Where tastes drift, a network gains from ending on the latest sessions. Make `network` a
     copy of `trained` that does, and say whether validation agrees.
 
-    This rehearses `catch_up`, so that a re-ranker is fitted on the kind of network it will serve.
+    This rehearses `fine_tune_on_later`, so that a re-ranker is fitted on the kind of network that
+    it will serve.
     """
     first = int(trained.history.sessions.rows * (1 - LATEST))
-    learn_from(first, network, trained, course, FIRM, seed + 1)
-    before = merit(course.epochs[course.best - 1].valid)
-    gain = merit(accuracy(rank_targets(network, valid))) - before
+    fine_tune(first, network, trained, state, FIRM, seed + 1)
+    before = selection_metric(state.epochs[state.best - 1].valid)
+    gain = selection_metric(accuracy(rank_targets(network, valid))) - before
     verdict = "kept" if gain > 0 else "undone"
     log.info(f"Dwelling on the latest sessions changes P@20 + MRR@20 by {gain:+.2f}: {verdict}.")
     return gain > 0
 
 
-def catch_up(network: Network, trained: Network, course: Course, firmly: bool, seed: int) -> None:
+def fine_tune_on_later(
+    network: Network, trained: Network, state: TrainingState, firmly: bool, seed: int
+) -> None:
     """Make `network` a copy of `trained` that has also learned the sessions since its history."""
     manner = FIRM if firmly else GENTLE
-    learn_from(trained.history.sessions.rows, network, trained, course, manner, seed + 2)
+    fine_tune(trained.history.sessions.rows, network, trained, state, manner, seed + 2)
 
 
-def learn_from(
+def fine_tune(
     first: int,
     network: Network,
     trained: Network,
-    course: Course,
+    state: TrainingState,
     manner: tuple[float, float],
     seed: int,
 ) -> None:
@@ -60,7 +65,7 @@ def learn_from(
     own[trained.history.item_count :] *= 0.1
     targets = training_targets(network.history, settings)
     recent, random = targets.sessions >= first, np.random.default_rng([seed, 1 << 20])
-    share = older * recent.sum() / course.targets
+    share = older * recent.sum() / state.targets
     rounds = [
         targets[recent | (random.random(network.history.sessions.rows) < share)[targets.sessions]]
         for _ in range(settings.catch_up_epochs if recent.any() else 0)
@@ -70,7 +75,7 @@ def learn_from(
         network, targets, seed, settings.model_copy(update=schedule | {"decay_every": 0})
     )
     # A fresh Adam would take full steps on the faintest gradients, and undo much of the training.
-    copy_leading(course.moments, trainer.optimiser.state)
+    copy_leading(state.moments, trainer.optimiser.state)
     with progress_bar("Learning from the latest sessions", sum(map(len, rounds))) as advance:
         for number, shown in enumerate(rounds):
             trainer.targets = shown

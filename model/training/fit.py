@@ -18,13 +18,13 @@ from mgmi.model.evaluation.evaluate import score_sessions
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import choose_device, return_freed_memory
 from mgmi.model.ranking.scoring import rank_targets
-from mgmi.model.runs.artifacts import ITEM_COLUMNS, Fitted
+from mgmi.model.runs.artifacts import ITEM_COLUMNS, Artifacts
 from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
 from mgmi.model.runs.plan import make_plan, plan_to_resume
 from mgmi.model.runs.record import PLAN, RECORD, TEST_RANKS, Plan, Record, Run, write_files
 from mgmi.model.training.distributed import from_first, is_first, joined
 from mgmi.model.training.reranking import fit_reranker
-from mgmi.model.training.selection import choose, validation_targets
+from mgmi.model.training.selection import select_model, validation_targets
 
 UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -49,14 +49,14 @@ def fit(
     period too, and so gives no test score. `resume` takes up an interrupted fit, of any model
     unless one is named.
     """
-    store, chosen = Store.open(out), choose_device(device)
+    store, hardware = Store.open(out), choose_device(device)
     changes = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
     plan = make_plan(
         store, "mgmi" if model is None else model, recipe, seed, changes, rerank, all_data
     )
     if name is not None:
         check_name(name)
-    with joined(chosen):
+    with joined(hardware):
         folder = None
         if is_first():
             if resume:
@@ -65,35 +65,37 @@ def fit(
         with fitting_in(folder, plan) if folder else nullcontext():
             folder = store.path / "runs" / from_first(folder.name if folder else "")
             plan = Plan.model_validate_json((folder / PLAN).read_bytes())
-            carry_out(store, plan, folder, chosen, "fit")
+            run_plan(store, plan, folder, hardware, "fit")
         from_first("finished")
     return Run.open(folder)
 
 
-def carry_out(
+def run_plan(
     store: Store, plan: Plan, folder: Path, device: torch.device, made_by: Literal["fit", "compare"]
 ) -> None:
     """Fit as planned, in a folder that the caller holds."""
     start, store = perf_counter(), store.with_price_levels(plan.price_levels)
-    chosen = choose(store, plan, device, folder / CHECKPOINT)
-    valid, course = validation_targets(store), chosen.course
-    valid_scores, reranker = accuracy(rank_targets(chosen.model, valid)), None
+    selection = select_model(store, plan, device, folder / CHECKPOINT)
+    valid, state = validation_targets(store), selection.state
+    valid_scores, reranker = accuracy(rank_targets(selection.model, valid)), None
     if plan.rerank and is_first():
         return_freed_memory()
-        reranker = fit_reranker(chosen.model, valid, plan.seed)
+        reranker = fit_reranker(selection.model, valid, plan.seed)
 
-    model = chosen.caught_up(store.history("test" if plan.all_data else "valid"))
+    model = selection.fine_tuned(store.history("test" if plan.all_data else "valid"))
     if not is_first():
         return
     history = model.history
     if reranker:
         reranker.use(history)
-    fitted = Fitted(model, reranker, store.items.head(history.item_count).select(ITEM_COLUMNS))
+    artifacts = Artifacts(
+        model, reranker, store.items.head(history.item_count).select(ITEM_COLUMNS)
+    )
 
     test, result = store.split_range("test"), None
     if not plan.all_data:
-        result = score_sessions(plan.model, fitted, store, np.arange(test.start, test.stop))
-    files = fitted.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
+        result = score_sessions(plan.model, artifacts, store, np.arange(test.start, test.stop))
+    files = artifacts.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(
@@ -106,10 +108,10 @@ def carry_out(
         checksums=write_files(folder, files),
         finished_at=datetime.now(UTC),
         learned_until=None if last is None else UNIX_EPOCH + timedelta(microseconds=last),
-        seconds=perf_counter() - start + (course.seconds_before if course else 0),
-        train_targets_per_second=course.targets_per_second if course else None,
-        epochs=course.epochs if course else [],
-        best_epoch=course.best if course else None,
+        seconds=perf_counter() - start + (state.seconds_before if state else 0),
+        train_targets_per_second=state.targets_per_second if state else None,
+        epochs=state.epochs if state else [],
+        best_epoch=state.best if state else None,
         reranked=reranker is not None,
         valid=valid_scores,
         test=result.test if result else None,

@@ -11,7 +11,7 @@ from mgmi.features.dataset.targets import Targets
 from mgmi.features.ranking.signals import CANDIDATES
 from mgmi.features.ranking.top_k import NONE, ranks_of
 from mgmi.model.base import Model
-from mgmi.model.evaluation.metrics import accuracy, merit
+from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.nn.hardware import repeatable
 from mgmi.model.ranking.reranker import WIDTH, Reranker
 from mgmi.model.ranking.scoring import for_each_chunk, scores_of
@@ -45,7 +45,7 @@ def fit_reranker(model: Model, targets: Targets, seed: int) -> Reranker | None:
         after[rows] = ranks_of(scores, part.items)
 
     for_each_chunk(model, targets[cut:], rank)
-    gain = merit(accuracy(after)) - merit(accuracy(before))
+    gain = selection_metric(accuracy(after)) - selection_metric(accuracy(before))
     verdict = "The re-ranker is kept" if gain > 0 else "No re-ranker"
     log.info(f"{verdict}: it changes P@20 + MRR@20 by {gain:+.2f} on held-out validation targets.")
     return reranker if gain > 0 else None

@@ -16,44 +16,46 @@ from mgmi.model.nn.hardware import repeatable
 from mgmi.model.ranking.scoring import rank_targets
 from mgmi.model.registry import model_class
 from mgmi.model.runs.record import Plan, Scores
-from mgmi.model.training.epochs import Course, train
-from mgmi.model.training.fine_tuning import catch_up, dwell
+from mgmi.model.training.epochs import TrainingState, train
+from mgmi.model.training.fine_tuning import fine_tune_on_later, fine_tune_on_recent
 
 VALID_TARGETS, VALID_TARGETS_EACH_EPOCH = 60_000, 15_000
 """A larger validation period is scored on a fixed sample of its sessions, with about this many."""
 
 
 @dataclass(frozen=True)
-class Chosen:
+class Selection:
     """What training and validation have settled."""
 
     plan: Plan
     model: Model
     """Frozen. It has learned from the training period alone."""
-    course: Course | None = None
-    before_dwelling: Network | None = None
-    """Where dwelling was kept: the network as its epochs left it."""
+    state: TrainingState | None = None
+    before_fine_tuning: Network | None = None
+    """The network before recency fine-tuning, if that was kept."""
 
-    def caught_up(self, history: History) -> Model:
+    def fine_tuned(self, history: History) -> Model:
         """The model, frozen, having also learned from the rest of a longer history."""
         # No weight has been fitted, or made, for a feature that first appears after training.
         history = history.with_features_of(self.model.history)
         model = new_model(self.plan, history, self.model.device)
-        trained = self.before_dwelling or self.model
-        if isinstance(model, Network) and isinstance(trained, Network) and self.course:
-            catch_up(model, trained, self.course, trained is not self.model, self.plan.seed)
+        trained = self.before_fine_tuning or self.model
+        if isinstance(model, Network) and isinstance(trained, Network) and self.state:
+            fine_tune_on_later(
+                model, trained, self.state, trained is not self.model, self.plan.seed
+            )
         else:
             model.freeze()
         return model
 
 
-def choose(
+def select_model(
     store: Store,
     plan: Plan,
     device: torch.device,
     checkpoint: Path | None,
     deadline: float = math.inf,
-) -> Chosen:
+) -> Selection:
     """A network still training when `perf_counter()` passes the deadline raises TimeoutError."""
 
     def watch_the_time(*_: object) -> None:
@@ -63,20 +65,22 @@ def choose(
     model = new_model(plan, store.history("train"), device)
     if not isinstance(model, Network):
         model.freeze()
-        return Chosen(plan, model)
+        return Selection(plan, model)
     model.register_forward_pre_hook(watch_the_time)
     valid = validation_targets(store, VALID_TARGETS_EACH_EPOCH)
-    course = train(model, valid, plan.seed, checkpoint)
+    state = train(model, valid, plan.seed, checkpoint)
     if model.settings.dwell and model.settings.catch_up_epochs and len(valid):
         other = new_model(plan, model.history, device)
-        if isinstance(other, Network) and dwell(other, model, course, valid, plan.seed):
-            return Chosen(plan, other, course, model)
-    return Chosen(plan, model, course)
+        if isinstance(other, Network) and fine_tune_on_recent(
+            other, model, state, valid, plan.seed
+        ):
+            return Selection(plan, other, state, model)
+    return Selection(plan, model, state)
 
 
 def validate(store: Store, plan: Plan, device: torch.device, deadline: float = math.inf) -> Scores:
     """The planned model's accuracy on validation. Nothing is written, and test is not read."""
-    model = choose(store, plan, device, None, deadline).model
+    model = select_model(store, plan, device, None, deadline).model
     return accuracy(rank_targets(model, validation_targets(store)))
 
 

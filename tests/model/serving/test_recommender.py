@@ -4,7 +4,7 @@ import pytest
 
 from mgmi.features.errors import InputError
 from mgmi.model import Recommender, export, fit
-from mgmi.model.runs.artifacts import Fitted
+from mgmi.model.runs.artifacts import Artifacts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -65,7 +65,7 @@ def test_the_reranker_brings_back_nothing_that_is_filtered(shop, recommender, se
 
 def test_without_a_reranker_filters_only_strike_out(recommender):
     bare = Recommender(
-        recommender.run, Fitted(recommender.fitted.model, None, recommender.fitted.items)
+        recommender.run, Artifacts(recommender.artifacts.model, None, recommender.artifacts.items)
     )
     order = ids(bare.recommend(CLICKS, 30))
     assert ids(bare.recommend(CLICKS, 15, exclude=order[::2])) == order[1::2]
@@ -110,7 +110,7 @@ def test_export_holds_the_recommendations_and_the_vectors(recommender, tmp_path)
     assert rows["related_item_id"].to_list() == expected
     assert rows["related_title"].equals(recommender.details(expected)["title"])
     assert vectors["item_id"].to_list() == recommender.ids
-    keys = recommender.fitted.model.frozen_keys.numpy()
+    keys = recommender.artifacts.model.frozen_keys.numpy()
     assert np.array_equal(vectors.drop("item_id", "title").to_numpy(), keys)
 
 
@@ -121,7 +121,7 @@ def test_a_counting_model_exports_no_vectors(out):
 
 
 def test_a_request_computes_nothing_about_items(recommender, monkeypatch):
-    network, expected = recommender.fitted.model, recommender.recommend(CLICKS)
+    network, expected = recommender.artifacts.model, recommender.recommend(CLICKS)
     for name in ("embed", "refresh", "hypergraph"):
         monkeypatch.setattr(network, name, None)
     assert recommender.recommend(CLICKS) == expected

@@ -271,7 +271,7 @@ def test_resuming_on_a_damaged_store_keeps_the_checkpoint(out, monkeypatch, cont
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fine_tuning, "learn_from", interrupt)
+        patch.setattr(fine_tuning, "fine_tune", interrupt)
         fit(out, settings=QUICK)
     array = out / "arrays" / "is_target.npy"
     array.write_bytes(array.read_bytes()[:-1] + b"\0")
