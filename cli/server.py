@@ -20,6 +20,7 @@ from starlette.requests import ClientDisconnect
 
 from mgmi.features.dataset.targets import CONTEXT
 from mgmi.features.errors import InputError
+from mgmi.features.io.frozen import first_fault
 from mgmi.model.serving.recommender import Recommender
 
 MAX_BODY_BYTES = 2**20
@@ -128,9 +129,9 @@ async def question_of(request: Request) -> RecommendRequest:
     except ClientDisconnect:
         raise HTTPException(400, "the body ended early.") from None
     except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        place = ".".join(map(str, fault["loc"][:2]))[:80] or "the body"
-        raise HTTPException(422, f"{place}: {fault['msg']}. See /docs.") from None
+        fault = first_fault(error)
+        place = ".".join(fault.path[:2])[:80] or "the body"
+        raise HTTPException(422, f"{place}: {fault.message}. See /docs.") from None
 
 
 def serve(

@@ -15,21 +15,16 @@ from pydantic import (
 )
 
 from mgmi.features.errors import InputError
-from mgmi.features.io.frozen import Frozen
+from mgmi.features.io.frozen import Frozen, Names, first_fault
 from mgmi.features.store.store import MAX_PRICE_LEVELS
 
 SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
-
-
-def listed(value: object) -> object:
-    return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
 
 
 def shares(value: object) -> object:
     return re.split("[/,]", value) if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], BeforeValidator(listed)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -88,11 +83,9 @@ class Settings(Frozen):
         try:
             return cls.model_validate(settings)
         except ValidationError as error:
-            fault = error.errors()[0]
-            message = fault["msg"].removeprefix("Value error, ")
-            if fault["loc"]:
-                flag = str(fault["loc"][0]).replace("_", "-")
-                message = f"--{flag} {settings[str(fault['loc'][0])]}: {message}"
+            path, _, message, _ = first_fault(error)
+            if path:
+                message = f"--{path[0].replace('_', '-')} {settings[path[0]]}: {message}"
             raise InputError(f"{message}. See `mgmi etl --help`.") from None
 
     @property

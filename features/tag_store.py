@@ -37,7 +37,10 @@ class TagLog(NamedTuple):
 class TagManifest(Contents):
     file_name: ClassVar[str] = MARKER
     command: ClassVar[str] = "mgmi tags fit"
+    noun: ClassVar[str] = "tag folder"
+    remedy: ClassVar[str] = "Build the folder again with `mgmi tags fit --overwrite`."
 
+    format_version: int = 1
     method: str
     seed: int
     settings: dict[str, JsonValue]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
-from mgmi.features.io.frozen import Frozen
+from mgmi.features.io.frozen import Frozen, first_fault
 
 Recipe = Literal["fast", "paper"]
 
@@ -34,15 +34,15 @@ class Settings(Frozen):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-            name = ".".join(map(str, fault["loc"]))
-            if fault["type"] == "extra_forbidden":
+            fault = first_fault(error)
+            name = ".".join(fault.path)
+            if fault.unknown_key:
                 known = ", ".join(cls.model_fields) or "none"
                 raise InputError(
                     f'there is no setting "{name}". This model has: {known}.'
                 ) from None
-            where = f"{name}={fault['input']}: " if name else ""
-            raise InputError(where + fault["msg"].removeprefix("Value error, ") + ".") from None
+            where = f"{name}={fault.given}: " if name else ""
+            raise InputError(f"{where}{fault.message}.") from None
 
 
 class NetworkSettings(Settings):

@@ -84,7 +84,9 @@ def compare(
 
 
 def parse_sweep(sweeps: list[str]) -> tuple[str, list[str]]:
+    from mgmi.features.io.frozen import split_commas
+
     if len(sweeps) > 1:
         raise InputError("--sweep varies one setting at a time. For several, use mgmi tune.")
     [(key, values)] = parse_settings(sweeps).items()
-    return key, [value.strip() for value in values.split(",")]
+    return key, split_commas(values)

@@ -79,7 +79,7 @@ def compare(
     """Compare the methods: their communities, their time, and the recommender built on each."""
     from mgmi.model.tags.fit import compare_tags
 
-    rows = compare_tags(out, methods=[name.strip() for name in methods.split(",")], seeds=seeds)
+    rows = compare_tags(out, methods=methods, seeds=seeds)
     if json:
         print_json(rows)
         return

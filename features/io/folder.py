@@ -1,56 +1,111 @@
-"""A store's files, held open: a rebuild of the folder then changes nothing for its reader."""
+"""Folders that list their own files: the format's version, the checksums, and what damage means.
+
+Stores, tag folders and runs are all of this kind.
+"""
 
 import json
 import mmap
 import os
 import weakref
 import zlib
+from abc import abstractmethod
 from pathlib import Path
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import PENDING
 from mgmi.features.io.frozen import Frozen
-
-FORMAT_VERSION = 1
 
 
 class Checksum(Frozen):
     bytes: int
     crc32: int
 
+    @classmethod
+    def of(cls, content: "Content") -> Self:
+        return cls(bytes=len(content), crc32=zlib.crc32(content))
 
-class Contents(Frozen):
-    """The file that lists a folder's other files."""
+
+Content = bytes | mmap.mmap
+
+
+class Listing(Frozen):
+    """The JSON file that says what a folder is, and lists its other files.
+
+    Each kind of folder has a version of its own: the default of its `version_key` field. To change
+    a format, raise that default and add a step to the subclass's `migrate`.
+    """
 
     file_name: ClassVar[str]
-    command: ClassVar[str]
-    """The command that builds such a folder."""
+    noun: ClassVar[str]
+    """What messages call such a folder."""
+    remedy: ClassVar[str]
+    """The sentence that says what to do about damage."""
+    version_key: ClassVar[str]
 
-    format_version: int = FORMAT_VERSION
-    files: dict[str, Checksum]
+    @classmethod
+    def migrate(cls, values: dict[str, Any], version: int) -> dict[str, Any]:
+        """Turn the values of a file of `version` into those of the next version.
+
+        Leave the version key alone: it goes on saying how the folder's files were written.
+        """
+        return values
+
+    @abstractmethod
+    def crc32_of(self, name: str) -> int | None:
+        """Return the checksum that a file was written with, or None if it is not listed."""
 
     @classmethod
     def parse(cls, text: bytes, path: Path) -> Self:
+        """Read the text of the file at `path`, which may be of any version up to the present."""
+        latest = cls.model_fields[cls.version_key].default
         try:
-            version = json.loads(text)["format_version"]
-            if version > FORMAT_VERSION:
+            values = json.loads(text)
+            if (written := values[cls.version_key]) > latest:
                 raise InputError(
-                    f"{path} has format version {version}, and this mgmi reads version "
-                    f"{FORMAT_VERSION}. Upgrade mgmi, or build the store again in a new folder."
+                    f"{path} has format version {written}, and this mgmi reads a {cls.noun} up to "
+                    f"version {latest}. Upgrade mgmi."
                 )
-            return cls.model_validate_json(text)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{path} is damaged, or is not a store's. Build the store again with "
-                f"`{cls.command}`."
-            ) from None
+            for version in range(max(written, 1), latest):
+                values = cls.migrate(values, version)
+            return cls.model_validate(values)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise cls.damaged(path.parent, path.name, f"is not a {cls.noun}'s JSON") from None
+
+    def verify(self, folder: Path, name: str, found: Checksum) -> None:
+        """Refuse a file that is not as it was written."""
+        if found.crc32 != self.crc32_of(name):
+            raise self.damaged(folder, name, "has changed since it was written")
+
+    @classmethod
+    def damaged(cls, folder: Path, name: str, problem: str) -> InputError:
+        return InputError(f"{folder / name} is damaged: it {problem}. {cls.remedy}")
+
+    @classmethod
+    def missing(cls, folder: Path, name: str) -> InputError:
+        return InputError(f"the {cls.noun} {folder} is damaged: {name} is missing. {cls.remedy}")
+
+
+class Contents(Listing):
+    """The listing of a folder that is rebuilt in place: a store or a tag folder."""
+
+    command: ClassVar[str]
+    """The command that builds such a folder."""
+    version_key: ClassVar[str] = "format_version"
+
+    format_version: int
+    files: dict[str, Checksum]
+
+    def crc32_of(self, name: str) -> int | None:
+        return self.files[name].crc32 if name in self.files else None
 
 
 C = TypeVar("C", bound=Contents)
 
 
 class StoreFiles(Generic[C]):
+    """A folder's files, held open, so that a rebuild changes nothing for their reader."""
+
     def __init__(self, folder: Path, kind: type[C]) -> None:
         self.kind = kind
         self.folder = folder
@@ -68,18 +123,17 @@ class StoreFiles(Generic[C]):
                     self.descriptors[name] = descriptor
         for name, expected in self.manifest.files.items():
             if name not in self.descriptors:
-                raise self.damaged(name, "is missing")
+                raise kind.missing(folder, name)
             if os.fstat(self.descriptors[name]).st_size != expected.bytes:
-                raise self.damaged(name, "has the wrong size")
+                raise kind.damaged(folder, name, "has the wrong size")
 
     def path(self, name: str) -> str:
-        """A path that leads to the open file. Its checksum is verified on first use."""
+        """Return a path that leads to the open file. Its checksum is verified on first use."""
         if name not in self.descriptors:
-            raise self.damaged(name, "is not in the manifest")
+            raise self.kind.missing(self.folder, name)
         path = f"/dev/fd/{self.descriptors[name]}"
         if name not in self.verified:
-            if checksum(Path(path)) != self.manifest.files[name]:
-                raise self.damaged(name, "has changed since it was written")
+            self.manifest.verify(self.folder, name, checksum(Path(path)))
             self.verified.add(name)
         return path
 
@@ -88,7 +142,8 @@ class StoreFiles(Generic[C]):
         if descriptor is None:
             problem = f"has no {self.kind.file_name}" if self.folder.exists() else "does not exist"
             raise InputError(
-                f"{self.folder} is not a store: it {problem}. Build one with `{self.kind.command}`."
+                f"{self.folder} is not a {self.kind.noun}: it {problem}. "
+                f"Build one with `{self.kind.command}`."
             )
         with os.fdopen(descriptor, "rb") as file:
             return file.read()
@@ -101,16 +156,10 @@ class StoreFiles(Generic[C]):
                 continue
         return None
 
-    def damaged(self, name: str, problem: str) -> InputError:
-        return InputError(
-            f"the store {self.folder} is damaged: {name} {problem}. "
-            f"Build it again with `{self.kind.command} --overwrite`."
-        )
-
 
 def checksum(path: Path) -> Checksum:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return Checksum(bytes=len(data), crc32=zlib.crc32(data))
+        return Checksum.of(data)
 
 
 def close_all(descriptors: dict[str, int]) -> None:

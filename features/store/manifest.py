@@ -42,7 +42,10 @@ class Counts(Frozen):
 class Manifest(Contents):
     file_name: ClassVar[str] = MANIFEST
     command: ClassVar[str] = "mgmi etl"
+    noun: ClassVar[str] = "store"
+    remedy: ClassVar[str] = "Build the store again with `mgmi etl --overwrite`."
 
+    format_version: int = 1
     source: str
     protocol: str
     price_levels: int

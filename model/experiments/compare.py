@@ -8,6 +8,7 @@ from typing import Any
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import new_file
+from mgmi.features.io.frozen import split_commas
 from mgmi.features.store.manifest import Manifest
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.bootstrap import FEWEST_SESSIONS
@@ -48,8 +49,7 @@ def compare(
     to each model that has it; "stamp.dim" goes to that model alone.
     """
     store, chosen = Store.open(out), choose_device(device)
-    models = [name.strip() for name in models.split(",")] if isinstance(models, str) else models
-    names = model_names(models, ablate, additions, sweep is not None)
+    names = model_names(split_commas(models), ablate, additions, sweep is not None)
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds is {seeds}. Give a count from 1 to {MOST_SEEDS}.")
     if rerank and recipe == "paper":

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
-from importlib.metadata import version
+from itertools import count
 from time import sleep
 
 import torch
@@ -13,7 +13,7 @@ import torch
 from mgmi.features.errors import InputError
 from mgmi.features.store.store import Store
 from mgmi.model.runs.folder import COMPARED, fitting_in
-from mgmi.model.runs.record import RECORD, Plan, Run, damaged, finished_runs
+from mgmi.model.runs.record import RECORD, Plan, Run, finished_runs
 from mgmi.model.training.fit import run_plan
 
 log = logging.getLogger("mgmi")
@@ -21,13 +21,13 @@ log = logging.getLogger("mgmi")
 
 def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> dict[str, Run]:
     """`plans` and the result are by title. Two callers at once share the fits between them."""
-    found = reusable(store, plans)
+    found = reusable(store, plans, warn=True)
     if found:
         log.info(f"Reusing {len(found)} of {len(plans)} runs.")
     waiting = False
     while missing := [title for title in plans if title not in found]:
-        count = f"{len(found) + 1}/{len(plans)}"
-        if not any(fit_if_free(store, plans[title], device, title, count) for title in missing):
+        place = f"{len(found) + 1}/{len(plans)}"
+        if not any(fit_if_free(store, plans[title], device, title, place) for title in missing):
             if not waiting:
                 log.info(f"Waiting for another mgmi, which is fitting {missing[0]}.")
             waiting = True
@@ -36,28 +36,27 @@ def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> d
     return found
 
 
-def reusable(store: Store, plans: Mapping[str, Plan]) -> dict[str, Run]:
+def reusable(store: Store, plans: Mapping[str, Plan], warn: bool = False) -> dict[str, Run]:
     """A run with a re-ranker holds the bare result too, so it can stand in for a bare run."""
-    ours = version("mgmi")
-    runs = [run for run in finished_runs(store.path) if run.record.versions["mgmi"] == ours]
-    finished = [(run.record.plan, run) for run in runs]
+    finished = [(run.record.plan, run) for run in finished_runs(store.path, warn)]
     finished += [(plan.model_copy(update={"rerank": False}), run) for plan, run in finished]
     matches = {title: [run for had, run in finished if had == plans[title]] for title in plans}
     return {title: runs[0] for title, runs in matches.items() if runs}
 
 
-def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, count: str) -> bool:
+def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, place: str) -> bool:
     """The folder's name follows from the plan, so it holds any interrupted fit of it."""
-    folder = store.path / "runs" / f"{COMPARED}{plan.model}-{digest(plan.model_dump())}"
-    if (folder / RECORD).exists() and not reusable(store, {title: plan}):
-        raise damaged(folder / RECORD)
+    name, numbers = f"{COMPARED}{plan.model}-{digest(plan.model_dump())}", count(2)
+    folder = store.path / "runs" / name
+    while (folder / RECORD).exists() and not reusable(store, {title: plan}):  # It is damaged.
+        folder = folder.with_name(f"{name}-{next(numbers)}")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         try:
             held.enter_context(fitting_in(folder, plan))
         except (InputError, FileNotFoundError):
             return False
-        log.info(f"Run {count}: {title}")
+        log.info(f"Run {place}: {title}")
         try:
             run_plan(store, plan, folder, device, "compare")
         except InputError as error:
@@ -66,6 +65,6 @@ def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, coun
 
 
 def digest(value: object) -> str:
-    """A short name for plain data, under this version of mgmi."""
-    text = json.dumps([version("mgmi"), value], sort_keys=True)
+    """Return a short name for plain data."""
+    text = json.dumps(value, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:10]

@@ -17,7 +17,7 @@ from mgmi.features.io.atomic import parquet_bytes
 from mgmi.model.base import Model
 from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.registry import model_class
-from mgmi.model.runs.record import RECORD, Run, damaged
+from mgmi.model.runs.record import RECORD, Record, Run
 
 ITEM_COLUMNS = ("item_id", "title", "category_id", "price", "price_level")
 
@@ -52,7 +52,7 @@ class Artifacts:
             try:
                 module.load_state_dict(weights)
             except RuntimeError:  # The weights are whole, so the settings are not theirs.
-                raise damaged(run.path / RECORD) from None
+                raise Record.damaged(run.path, RECORD, "does not fit the weights") from None
 
         history = history_from(run.read("history.safetensors"))
         kind, reranker = model_class(run.record.model), None

@@ -9,6 +9,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.store.manifest import Split, SplitCounts
 from mgmi.features.store.store import Store
 from mgmi.model.registry import model_class
+from mgmi.model.runs.code import CODE
 from mgmi.model.runs.folder import interrupted
 from mgmi.model.runs.record import Plan
 from mgmi.model.settings import NetworkSettings, Recipe
@@ -53,6 +54,7 @@ def make_plan(
         all_data=all_data,
         fingerprint=manifest.fingerprint,
         price_levels=manifest.price_levels,
+        code=CODE,
     )
 
 
@@ -82,6 +84,8 @@ def plan_to_resume(
     for folder, plan in interrupted(store.path, name):
         if not store.has_data_of(plan.fingerprint, plan.price_levels):
             log.info(f"{folder} was begun on an earlier build of the store. You may delete it.")
+        elif plan.code != CODE:
+            log.info(f"{folder} was begun by other code of mgmi. You may delete it.")
         elif any_model or plan.model == asked.model:
             found.append((folder, plan))
     if not found:

@@ -1,21 +1,20 @@
 """What a run was asked to be, and how it came out. Reading these needs no torch."""
 
 import logging
-import zlib
 from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic_core import from_json
+from pydantic import AwareDatetime
 
 from mgmi.features.errors import InputError
+from mgmi.features.io.folder import Checksum, Listing
 from mgmi.features.io.frozen import Frozen
 
 log = logging.getLogger("mgmi")
 
-FORMAT = 1
 RECORD, PLAN, TEST_RANKS = "run.json", "plan.json", "test_ranks.parquet"
 
 Scores = dict[str, Any]
@@ -34,6 +33,8 @@ class Plan(Frozen):
     fingerprint: str
     """The store's."""
     price_levels: int
+    code: str = ""
+    """A hash of the source that fits it. Release 0.1.0 recorded none."""
 
 
 class Epoch(Frozen):
@@ -42,16 +43,21 @@ class Epoch(Frozen):
     valid: Scores
 
 
-class Record(Plan):
+class Record(Plan, Listing):
     """A run's run.json. A folder that has one is a finished run."""
 
-    format: int = FORMAT
+    file_name: ClassVar[str] = RECORD
+    noun: ClassVar[str] = "run"
+    remedy: ClassVar[str] = "Restore it, or delete that run and fit again."
+    version_key: ClassVar[str] = "format"
+
+    format: int = 1
     name: str
     made_by: Literal["fit", "compare"]
     source: str
     protocol: str
     versions: dict[str, str]
-    finished_at: datetime
+    finished_at: AwareDatetime
     learned_until: datetime | None
     """The time of the last event that it learned from. None for a log without times."""
     seconds: float
@@ -67,6 +73,9 @@ class Record(Plan):
     baselines: dict[str, Scores]
     checksums: dict[str, int]
     """The CRC-32 of each file."""
+
+    def crc32_of(self, name: str) -> int | None:
+        return self.checksums.get(name)
 
     @property
     def plan(self) -> Plan:
@@ -103,10 +112,10 @@ class Run:
 
     def read(self, name: str) -> bytes:
         """One of its files, checked."""
-        file = self.path / name
-        content = file.read_bytes() if file.is_file() else b""
-        if zlib.crc32(content) != self.record.checksums.get(name):
-            raise damaged(file)
+        if not (self.path / name).is_file():
+            raise Record.missing(self.path, name)
+        content = (self.path / name).read_bytes()
+        self.record.verify(self.path, name, Checksum.of(content))
         return content
 
 
@@ -114,29 +123,20 @@ def write_files(folder: Path, files: dict[str, bytes]) -> dict[str, int]:
     """Write a run's files, and return their checksums."""
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    return {name: zlib.crc32(content) for name, content in files.items()}
+    return {name: Checksum.of(content).crc32 for name, content in files.items()}
 
 
-def finished_runs(store: Path) -> list[Run]:
-    """Oldest first."""
-    runs = [Run(file.parent, read_record(file)) for file in (store / "runs").glob(f"*/{RECORD}")]
+def finished_runs(store: Path, warn: bool = True) -> list[Run]:
+    """Return a store's runs, oldest first. One whose record cannot be read is left out."""
+    runs = []
+    for file in sorted((store / "runs").glob(f"[!.]*/{RECORD}")):
+        try:
+            runs.append(Run(file.parent, read_record(file)))
+        except (InputError, OSError) as error:
+            if warn:
+                log.warning(f"Left out the run {file.parent.name}: {error}")
     return sorted(runs, key=lambda run: run.record.finished_at)
 
 
 def read_record(file: Path) -> Record:
-    try:
-        values = from_json(file.read_bytes())
-        if values["format"] > FORMAT:
-            raise InputError(
-                f"{file.parent} is a run of format {values['format']}, and this mgmi reads up to "
-                f"{FORMAT}. Upgrade mgmi."
-            )
-        return Record.model_validate(values)
-    except (ValueError, KeyError, TypeError):
-        raise damaged(file) from None
-
-
-def damaged(file: Path) -> InputError:
-    return InputError(
-        f"{file} is damaged or missing. Restore it, or delete that run and fit again."
-    )
+    return Record.parse(file.read_bytes(), file)

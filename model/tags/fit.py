@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -10,6 +11,7 @@ from typing import Any
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import parquet_bytes
 from mgmi.features.io.folder import checksum
+from mgmi.features.io.frozen import split_commas
 from mgmi.features.tag_store import MARKER, TagLog, TagManifest, TagStore, new_tag_folder
 from mgmi.features.tags.communities import METHODS, find_communities, too_slow
 from mgmi.features.tags.graph import tag_graph
@@ -60,7 +62,7 @@ def fit_tags(
 
 
 def compare_tags(
-    out: str | PathLike[str], *, methods: list[str] | None = None, seeds: int = 3
+    out: str | PathLike[str], *, methods: Sequence[str] | None = None, seeds: int = 3
 ) -> list[dict[str, Any]]:
     """A row per method, best on validation first, then the baselines, then skipped methods.
 
@@ -70,7 +72,7 @@ def compare_tags(
         raise InputError(f"seeds must be 1 or more, not {seeds}.")
     store = TagStore.open(out)
     tags, edges = store.manifest.counts["tags"], store.table("tag_graph")
-    reasons = {name: too_slow(name, tags, edges) for name in methods or METHODS}
+    reasons = {name: too_slow(name, tags, edges) for name in split_commas(methods) or METHODS}
     taggings = store.table("taggings")
     runs: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for seed in range(seeds):

@@ -39,7 +39,7 @@ def flip_a_byte(data):
         ("manifest.json", lambda data: data[:50], "damaged"),
         (
             "manifest.json",
-            lambda data: data.replace(b'version": 1', b'version": 2'),
+            lambda data: data.replace(b'version": ', b'version": 9'),
             "Upgrade mgmi",
         ),
         ("items.parquet", None, "items.parquet is missing"),

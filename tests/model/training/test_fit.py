@@ -318,7 +318,7 @@ def test_a_damaged_or_newer_run_is_refused(out):
         with pytest.raises(InputError, match=f"{name} is damaged"):
             Recommender.load(run.path)
         (run.path / name).write_bytes(whole)
-    (run.path / "run.json").write_text(json.dumps(json.loads(whole) | {"format": 2}))
+    (run.path / "run.json").write_text(json.dumps(json.loads(whole) | {"format": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         Recommender.load(run.path)
 
