@@ -91,6 +91,7 @@ def build(
             inputs=described,
             counts=counts,
             has_times=log.has_times,
+            baskets=log.baskets,
             attributes=attributes,
             notes=job.notes,
             files={str(path.relative_to(draft)): checksum(path) for path in written},

@@ -11,6 +11,7 @@ from mgmi.etl.protocols import PROTOCOLS
 from mgmi.etl.sources.events import NO_TIMES
 from mgmi.etl.sources.log import Log, among
 from mgmi.etl.transforms.arrays import write_arrays
+from mgmi.etl.transforms.baskets import are_baskets
 from mgmi.etl.transforms.catalog import Catalog, make_catalog
 from mgmi.etl.transforms.cleaning import clean
 from mgmi.etl.transforms.ordering import BARE_SESSIONS, NO_TIME, order
@@ -23,7 +24,10 @@ def make_sessions(job: Job, log: Log) -> None:
     if not log.has_times:
         job.note(NO_TIMES)
     clean(job, log)
+    # Only the `time` protocol fills this table: the papers know nothing of users.
+    job.engine.table("visits", step("no_visits"))
     PROTOCOLS[job.settings.protocol](job, log)
+    log.baskets = are_baskets(job, log)
     order(job, log)
 
 
@@ -35,9 +39,9 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     time = "time" if log.has_times else NO_TIME
     last_only = settings.protocol == "cohhn"
     target = "position = length - 1" if last_only else among("event", settings.target_events)
-    engine.export(
-        step("events_table", time=time, target=target or "true"), folder / "events.parquet"
-    )
+    target = (target or "true") + " AND NOT repeated" * log.baskets
+    engine.export(step("events_table", time=time, target=target), folder / "events.parquet")
+    engine.export(step("visits_table", time=time), folder / "visits.parquet")
     sizes = engine.fetch("SELECT split_num, count(*) FROM sessions GROUP BY split_num")
     engine.close()
     write_arrays(folder, job.scratch / BARE_SESSIONS, catalog)

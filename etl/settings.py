@@ -43,8 +43,8 @@ class Settings(Frozen):
     """Drop items with fewer events than this in training."""
     fraction: str = "1"
     """Keep only this latest share of training, such as "1/64"."""
-    ties: Literal["auto", "file", "hash"] = "auto"
-    """What orders the events that have the same time."""
+    ties: Literal["auto", "file", "hash", "basket"] = "auto"
+    """What orders the events that have the same time. In a basket, nothing does."""
     events: Names = []
     """The event types to keep. By default cart and purchase for Cosmetics, and else all."""
     target_events: Names = []

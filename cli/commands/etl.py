@@ -20,7 +20,7 @@ def etl(
     test_days: Annotated[float | None, option("N", "Test, and validate, on N days each.")] = None,
     min_item_count: Annotated[int | None, option("N", "Drop items rarer in training.")] = None,
     fraction: Annotated[str | None, option("1/N", "srgnn: the latest share of training.")] = None,
-    ties: Annotated[str | None, option("file|hash", "The order of same-time events.")] = None,
+    ties: Annotated[str | None, option("file|hash|basket", "The order of ties.")] = None,
     events: Annotated[list[str] | None, option("A,B", "The event types to keep.")] = None,
     target_events: Annotated[list[str] | None, option("A,B", "The types to predict.")] = None,
     session: Annotated[list[str] | None, option("COL,...", "What names a session.")] = None,

@@ -27,6 +27,7 @@ def split(job: Job, log: Log) -> None:
     if not is_given:
         job.engine.drop("raw_rows")  # The largest table, and only a given split still reads it.
     sessions = find_spans(job)
+    job.engine.table("visits", step("visits"))
     if is_given:
         keep_given_split(job)
     else:

@@ -47,6 +47,10 @@ class Log:
     """
     price_statistics: pl.DataFrame | None = None
     """Set by a protocol that fits its own. Prices and categories are then the catalogue's alone."""
+    has_full_times: bool = False
+    """Whether the clock is finer than days. Cleaning finds out, under the `time` protocol."""
+    baskets: bool = False
+    """Whether the sessions are orders. That is settled once they are split."""
 
 
 def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:

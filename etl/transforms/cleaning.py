@@ -12,14 +12,14 @@ def clean(job: Job, log: Log) -> None:
     loaded = log.loaded
     job.open_ledger(loaded)
     find_offers(job, log)
-    repeats_are_copies = job.settings.protocol == "time" and log.has_times and has_full_times(job)
-    copies = find_copies(job) if repeats_are_copies else 0
+    log.has_full_times = job.settings.protocol == "time" and log.has_times and has_full_times(job)
+    copies = find_copies(job) if log.has_full_times else 0
     rows = "checked ANTI JOIN copies USING (row_num)" if copies else "checked"
     kept = job.engine.table("clicks", step("usable", rows=rows))
     if kept + copies != job.rows:  # Else no row has a fault, which spares a pass.
         drop_faults(job, log)
     job.drop("exact duplicate", job.rows - kept)
-    if job.settings.protocol == "time" and not repeats_are_copies and len(loaded.files) > 1:
+    if job.settings.protocol == "time" and not log.has_full_times and len(loaded.files) > 1:
         file = " ".join(f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(loaded.ends))
         date = "clicks.time" if log.has_times else "0"
         job.keep("overlapping", "exact duplicate", file=f"CASE {file} END", date=date)

@@ -27,9 +27,11 @@ def order(job: Job, log: Log) -> None:
     started = "started" if log.has_times else NO_TIME
     engine.export(step("sessions_table", started=started), job.scratch / BARE_SESSIONS)
     engine.drop("raw_rows", "spans", "users")
-    job.drop(SINGLE, job.rows - engine.table("positions", step("positions")))
+    positions = step("basket_positions" if log.baskets else "positions")
+    job.drop(SINGLE, job.rows - engine.table("positions", positions))
     engine.drop("clicks")
-    if job.settings.protocol == "time" and log.has_times and ties_need_shuffling(job):
+    by_clock = job.settings.protocol == "time" and log.has_times and not log.baskets
+    if by_clock and ties_need_shuffling(job):
         engine.table("positions", step("shuffled_positions"))
 
 

@@ -45,7 +45,7 @@ class Manifest(Contents):
     noun: ClassVar[str] = "store"
     remedy: ClassVar[str] = "Build the store again with `mgmi etl --overwrite`."
 
-    format_version: int = 1
+    format_version: int = 2
     source: str
     protocol: str
     price_levels: int
@@ -55,6 +55,8 @@ class Manifest(Contents):
     inputs: list[Input]
     counts: Counts
     has_times: bool
+    baskets: bool = False
+    """Whether the sessions are orders, whose items have no order."""
     attributes: list[str]
     notes: list[str]
     """What the build decided or found amiss."""

@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from mgmi.features.dataset.history import History
 
 TABLES = ("sessions", "events", "items", "attributes", "categories", "prices", "dropped")
+NO_VISITS = """
+SELECT NULL::VARCHAR AS session_id, NULL::VARCHAR AS user_id, NULL::VARCHAR AS item_id,
+    NULL::TIMESTAMP AS time, NULL::VARCHAR AS event
+LIMIT 0
+"""
+"""A store of format 1 did not keep its sessions of one event."""
 LEVELLED_TABLES = ("events", "items", "categories", "prices")
 MAX_PRICE_LEVELS = 1_000
 
@@ -73,6 +79,10 @@ class Store:
     def dropped(self) -> pl.DataFrame:
         return self._table("dropped")
 
+    @cached_property
+    def visits(self) -> pl.DataFrame:
+        return self.sql("FROM visits")
+
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query over the tables, and the views `clicks` and `runs`."""
         from mgmi.features.store.views import query_errors
@@ -84,8 +94,10 @@ class Store:
         """A DuckDB connection with a view for each table."""
         from mgmi.features.store.views import open_views
 
-        paths = {name: self._files.path(f"{name}.parquet") for name in TABLES}
+        tables = [*TABLES, "visits"] if self.manifest.format_version > 1 else TABLES
+        paths = {name: self._files.path(f"{name}.parquet") for name in tables}
         connection = open_views(paths, self.path / "runs")
+        connection.execute(f"CREATE VIEW IF NOT EXISTS visits AS {NO_VISITS}")
         weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
         if not self._as_built:
             for name in LEVELLED_TABLES:
