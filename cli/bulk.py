@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mgmi.etl.inputs.session_file import open_sessions
 from mgmi.etl.settings import Settings
-from mgmi.features.errors import InputError
+from mgmi.features.io import guard
 from mgmi.features.io.table_writer import table_writer
 from mgmi.model.serving.bulk import batch_size, write_recommendations
 from mgmi.model.serving.recommender import Ids, Recommender
@@ -28,11 +28,13 @@ def recommend_file(
     `encoding` and so on. Returns the counts of `sessions` and of `rows` written.
     """
     sessions, output, settings = Path(sessions), Path(output), Settings.of(**reading)
-    if output.resolve().is_relative_to(sessions.resolve()):
-        raise InputError(f"{output} would be written over or into {sessions}. Name another file.")
     recommender = run if isinstance(run, Recommender) else Recommender.load(run)
     filters = recommender.filters(only, exclude, exclude_seen)
-    with table_writer(output) as write, open_sessions(sessions, settings) as file:
+    with (
+        guard.reading(recommender.run, sessions),
+        table_writer(output) as write,
+        open_sessions(sessions, settings) as file,
+    ):
         batches = file.batches(batch_size(k))
         rows = write_recommendations(recommender, batches, file.count, write, k, filters)
     return {"sessions": file.count, "rows": rows}

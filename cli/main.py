@@ -5,7 +5,12 @@ import errno
 import gc
 import io
 import logging
+import math
+import signal
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -28,6 +33,8 @@ from mgmi.cli.commands import (
 )
 from mgmi.cli.render.output import note
 from mgmi.features.errors import InputError, interruptible
+
+log = logging.getLogger("mgmi")
 
 NO_ROOM = ". Make room on the disk, and run this again. What was finished is unharmed."
 
@@ -59,11 +66,10 @@ def main() -> None:
     atexit.register(gc.freeze)  # Collecting torch's and numba's modules at exit takes a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids and titles print whatever the locale.
-    notes = logging.getLogger("mgmi")
-    notes.addHandler(logging.StreamHandler())
-    notes.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
     try:
-        with interruptible():
+        with unwind_on_termination(), interruptible():
             app()
     except KeyboardInterrupt:
         sys.exit(130)
@@ -71,3 +77,28 @@ def main() -> None:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         note(f"error: {error}{NO_ROOM * full}")
         sys.exit(2)
+
+
+@contextmanager
+def unwind_on_termination() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP remove drafts as Ctrl-C does, and then end the process."""
+    received, since = 0, -math.inf
+
+    def unwind(number: int, frame: object) -> None:
+        nonlocal received, since
+        # `timeout` sends two at once, and the second must not cut the cleaning short.
+        if time.monotonic() > since + 1:
+            received, since = number, time.monotonic()
+            sys.exit(128 + number)
+
+    # One that is ignored, as under nohup, stays ignored.
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received)

@@ -1,8 +1,5 @@
-"""Raw files to a store."""
+"""From raw files to a store."""
 
-from mgmi.etl.building import build
-from mgmi.etl.inputs.taggings import read_tags
-from mgmi.etl.sampling import sample
-from mgmi.etl.settings import Settings
+import lazy_loader
 
-__all__ = ["Settings", "build", "read_tags", "sample"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

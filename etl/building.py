@@ -22,9 +22,10 @@ from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
 from mgmi.features.errors import InputError, extra
-from mgmi.features.io.atomic import DRAFT, PENDING, new_version
-from mgmi.features.io.folder import checksum
-from mgmi.features.store.manifest import MANIFEST, Input, Manifest
+from mgmi.features.io.atomic import PENDING, WORK_IN_PROGRESS, new_version
+from mgmi.features.io.folder import Input, checksum
+from mgmi.features.io.guard import keep_raw_files
+from mgmi.features.store.manifest import MANIFEST, Manifest
 from mgmi.features.store.store import Store
 
 COLUMN_SETTINGS = [
@@ -98,6 +99,7 @@ def build(
             versions={name: version(name) for name in ["mgmi", "duckdb", "polars"]}
             | {"python": platform.python_version()},
         )
+        keep_raw_files(described, draft, out)
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return Store.open(out)
 
@@ -142,7 +144,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if is_store(out) or (out / PENDING).is_dir():
         if not overwrite:
             raise InputError(f"{out} holds a store. Add --overwrite to replace it; its runs stay.")
-    elif any(entry.name not in (DRAFT, "runs", ".DS_Store") for entry in out.iterdir()):
+    elif any(entry.name not in (*WORK_IN_PROGRESS, "runs", ".DS_Store") for entry in out.iterdir()):
         raise InputError(f"{out} is not empty, and is not a store. Name a new or an empty folder.")
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from mgmi.features.dataset.targets import Targets, known_clicks, locate
 from mgmi.features.errors import InputError
+from mgmi.features.io.guard import reading
 from mgmi.features.io.table_writer import table_writer
 from mgmi.features.ranking.signals import SIGNALS, Signals
 from mgmi.features.ranking.top_k import NONE, top_items
@@ -33,7 +34,7 @@ def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
 
 def write_signals(store: Store, split: str, output: str | PathLike[str]) -> None:
     """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
-    with table_writer(Path(output)) as write:
+    with reading(store), table_writer(Path(output)) as write:
         for part in signal_parts(store, split):
             write(part)
 

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from pydantic import JsonValue
 
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import DRAFT, PENDING, new_version
-from mgmi.features.io.folder import Contents, StoreFiles
-from mgmi.features.store.manifest import Input
+from mgmi.features.io.atomic import PENDING, WORK_IN_PROGRESS, new_version
+from mgmi.features.io.folder import Contents, Input, StoreFiles
 
 if TYPE_CHECKING:
     import duckdb
@@ -44,7 +43,6 @@ class TagManifest(Contents):
     method: str
     seed: int
     settings: dict[str, JsonValue]
-    inputs: list[Input]
     counts: dict[str, int]
     dropped: dict[str, int]
     """Rows by reason. With the taggings they add up to the rows read."""
@@ -97,7 +95,9 @@ def new_tag_folder(out: Path, overwrite: bool) -> Iterator[Path]:
     if TagStore.is_at(out):
         if not overwrite:
             raise InputError(f"{out} holds tag communities. Add --overwrite to replace them.")
-    elif out.exists() and (out.is_file() or any(path.name != DRAFT for path in out.iterdir())):
+    elif out.exists() and (
+        out.is_file() or any(path.name not in WORK_IN_PROGRESS for path in out.iterdir())
+    ):
         raise InputError(f"{out} is not a tag folder. Name a new or an empty folder.")
     with new_version(out, MARKER) as draft:
         yield draft

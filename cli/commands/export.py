@@ -32,9 +32,13 @@ def export(
 ) -> None:
     """Write each item's related items, and the item embeddings."""
     import mgmi.model
+    from mgmi.features.io.guard import reading
     from mgmi.model.serving.recommender import Recommender
 
     recommender = Recommender.load(run)
     filters = read_filters(recommender.numbers, only, exclude, item, encoding)
-    paths = mgmi.model.export(recommender, output, format=format, k=k, verbatim=verbatim, **filters)
+    with reading(only, exclude):
+        paths = mgmi.model.export(
+            recommender, output, format=format, k=k, verbatim=verbatim, **filters
+        )
     print(*paths, sep="\n")

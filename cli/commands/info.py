@@ -4,6 +4,7 @@ from typing import Any
 
 from mgmi.cli.commands.options import JsonFlag, StoreArgument
 from mgmi.cli.render.output import print_json, print_table
+from mgmi.features.errors import printable
 
 
 def info(out: StoreArgument, json: JsonFlag = False) -> None:
@@ -39,7 +40,7 @@ def info(out: StoreArgument, json: JsonFlag = False) -> None:
         [tuple(run.values()) for run in found["runs"]],
     )
     for note in found["notes"]:
-        print(f"\nnote: {note}")
+        print(f"\nnote: {printable(note)}")
 
 
 def print_overview(found: dict[str, Any]) -> None:

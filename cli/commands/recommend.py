@@ -61,10 +61,12 @@ def recommend(
     filters["exclude_seen"] = exclude_seen
     if sessions and output:
         from mgmi.cli.bulk import recommend_file
+        from mgmi.features.io import guard
 
-        counts = recommend_file(
-            recommender, sessions, output, k, item=item, encoding=encoding, **filters, **reading
-        )
+        with guard.reading(only, exclude):
+            counts = recommend_file(
+                recommender, sessions, output, k, item=item, encoding=encoding, **filters, **reading
+            )
         if json:
             print_json({"output": str(output), **counts})
         else:

@@ -30,15 +30,15 @@ def sql(
     """Query a store with DuckDB's SQL. `show tables` lists what there is."""
     from mgmi.cli.render.query_output import FORMATS
     from mgmi.features import Store
-    from mgmi.features.store.views import query_errors
+    from mgmi.features.store.views import execute, query_errors
     from mgmi.features.tag_store import TagStore
 
     connection = (TagStore.open(out) if TagStore.is_at(out) else Store.open(out)).connect()
 
     def run(text: str) -> None:
         with query_errors(), stopped_by_ctrl_c(connection.interrupt):
-            for statement in connection.extract_statements(text):
-                if (result := connection.sql(statement.query)) is not None:
+            for result in execute(connection, text, out):
+                if result is not None:
                     FORMATS[form](result)
 
     if query is None and sys.stdin.isatty():
@@ -72,6 +72,9 @@ def stopped_by_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
 def prompt(run: Callable[[str], None]) -> None:
     import readline  # noqa: F401  (Loading it gives `input` history and line editing.)
 
+    # DuckDB would turn these into Ctrl-C, which only ends a query.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
     text = ""
     while True:
         try:

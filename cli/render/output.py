@@ -5,10 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-CONTROLS = {
-    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"
-}
-"""Users' text must not drive the terminal."""
+from mgmi.features.errors import printable
 
 
 class Table(NamedTuple):
@@ -25,7 +22,7 @@ class Table(NamedTuple):
 
 
 def note(text: str) -> None:
-    print(text.translate(CONTROLS), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -43,11 +40,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, name in enumerate(header):
         numeric = table.is_numeric(column)
-        grid.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+        grid.add_column(
+            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
+        )
     for row in table.rows:
         grid.add_row(*(Text(cell_text(value)) for value in row))
     if title:
-        print(title)
+        print(printable(title))
     Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
 
 
@@ -58,4 +57,4 @@ def cell_text(value: object) -> str:
         return f"{value:,.2f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return str(value).translate(CONTROLS)
+    return printable(str(value))

@@ -8,7 +8,7 @@ from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
 from mgmi.cli.reporting.tags import tag_page
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import new_file
+from mgmi.features.io.guard import new_output, reading
 from mgmi.features.store.store import Store
 from mgmi.features.tag_store import TagStore
 from mgmi.model.evaluation.metrics import selection_metric
@@ -36,7 +36,7 @@ def write_report(
     else:
         page = tag_page(TagStore.open(out))
     html = page.html()
-    with new_file(output) as draft:
+    with reading(out), new_output(output) as draft:
         draft.write_text(html, encoding="utf-8")
     return output
 

@@ -1,16 +1,18 @@
 """Writing that is all or nothing: into a hidden draft, which a rename then makes public."""
 
-import fcntl
 import io
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mgmi.features.errors import InputError
+from mgmi.features.io.locks import LOCK, BusyError, locked
+from mgmi.features.io.permissions import copy_folder_permissions, copy_permissions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,30 +20,40 @@ if TYPE_CHECKING:
 DRAFT = ".mgmi-draft"
 PENDING = ".mgmi-next"
 """Inside a folder: a whole new version, whose entries are being moved into place."""
+WORK_IN_PROGRESS = (DRAFT, LOCK)
+"""What a folder holds while it is being written, and after a writer was killed."""
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write. When the block ends well, that file replaces `path`."""
+    """Yield a path to write. When the block ends well, that file replaces `path`.
+
+    It keeps the permissions of the file that it replaces.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    with parents_of(path):
-        try:
-            yield draft
-            flush(draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with parents_of(path), ExitStack() as stack:
+        clear_abandoned_drafts(path.parent)
+        folder = None
+        while not folder:
+            with suppress(BusyError):  # Another writer took it for abandoned.
+                name = f"{DRAFT}-{uuid.uuid4().hex}"
+                folder = stack.enter_context(workspace(path.with_name(name), path))
+        draft = folder / f"draft{path.suffix}"
+        yield draft
+        flush(draft)
+        copy_permissions(path, draft)
+        draft.replace(path)
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder. When the block ends well, it becomes `path`, which must not exist."""
     path = path.resolve()
-    with parents_of(path), draft_folder(path.with_name(f".{path.name}{DRAFT}"), path) as draft:
+    with parents_of(path), workspace(path.with_name(f".{path.name}{DRAFT}"), path) as folder:
         if path.exists():
             raise InputError(f"{path} exists already. Name another folder.")
+        (draft := folder / "draft").mkdir()
         yield draft
         flush(draft)
         draft.rename(path)
@@ -51,17 +63,20 @@ def new_folder(path: Path) -> Iterator[Path]:
 def new_version(path: Path, marker: str) -> Iterator[Path]:
     """Yield an empty folder, whose entries then replace those of the same names in `path`.
 
-    Other entries of `path` stay in place. One rename, to `PENDING`, decides between the old and
-    the new version, so readers look there first. The entry named `marker` moves last.
+    They keep those entries' permissions, and other entries stay in place. One rename, to `PENDING`,
+    decides between the old and the new version, so readers look there first. The entry named
+    `marker` moves last.
     """
     if not path.exists():
         with new_folder(path) as draft:
             yield draft
         return
-    with locked(path), draft_folder(path / DRAFT, path) as draft:
+    with locked(path), workspace(path / DRAFT, path) as folder:
         move_pending(path, marker)
+        (draft := folder / "draft").mkdir()
         yield draft
         flush(draft)
+        copy_folder_permissions(path, draft)
         draft.rename(path / PENDING)
         move_pending(path, marker)
 
@@ -78,37 +93,36 @@ def move_pending(path: Path, marker: str) -> None:
 
 
 @contextmanager
-def locked(folder: Path, name: Path | None = None) -> Iterator[None]:
-    """Be the only writer of a folder, or refuse. The lock ends when its process does."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def workspace(folder: Path, name: Path) -> Iterator[Path]:
+    """Hold a folder for a draft: empty at first, closed to other users, and removed at the end."""
+    folder.mkdir(stat.S_IRWXU, exist_ok=True)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            ours = os.path.samestat(os.fstat(descriptor), folder.stat())
-        except (BlockingIOError, FileNotFoundError):
-            ours = False
-        if not ours:
-            raise InputError(f"another mgmi is writing {name or folder}. Wait for it to end.")
-        yield
+        with locked(folder, name):
+            try:
+                empty(folder)  # A killed writer may have left its draft.
+                yield folder
+            finally:
+                with suppress(OSError):
+                    empty(folder)
     finally:
-        os.close(descriptor)
+        with suppress(OSError):  # It stays if it holds another writer's lock.
+            folder.rmdir()
 
 
-@contextmanager
-def draft_folder(draft: Path, name: Path) -> Iterator[Path]:
-    """A locked folder, cleared of what a killed writer left, and removed if the block fails."""
-    draft.mkdir(exist_ok=True)
-    with locked(draft, name):
-        for entry in draft.iterdir():
-            if entry.is_dir():
-                shutil.rmtree(entry)
-            else:
-                entry.unlink()
-        try:
-            yield draft
-        except BaseException:
-            shutil.rmtree(draft, ignore_errors=True)
-            raise
+def empty(folder: Path) -> None:
+    for entry in folder.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        elif entry.name != LOCK:
+            entry.unlink()
+
+
+def clear_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts of files whose writers were killed. A living writer holds its lock."""
+    for draft in folder.glob(f"{DRAFT}-{'[0-9a-f]' * 32}"):
+        if not draft.is_symlink():
+            with suppress(BusyError, OSError), workspace(draft, draft):
+                pass
 
 
 @contextmanager
@@ -126,7 +140,7 @@ def parents_of(path: Path) -> Iterator[None]:
 
 
 def flush(path: Path) -> None:
-    """Reach the disk before the rename does, in case the power fails."""
+    """Put a draft on the disk before its rename is, in case the power fails."""
     for entry in [path, *path.rglob("*")]:
         descriptor = os.open(entry, os.O_RDONLY)
         try:
@@ -136,6 +150,6 @@ def flush(path: Path) -> None:
 
 
 def parquet_bytes(table: "pl.DataFrame") -> bytes:
-    """To be written by Python, because Polars does not report a full disk as an OSError."""
+    """Return Parquet for Python to write, as Polars does not report a full disk as an OSError."""
     table.write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()

@@ -29,6 +29,14 @@ class Checksum(Frozen):
 Content = bytes | mmap.mmap
 
 
+class Input(Frozen):
+    """A raw file that a folder was built from."""
+
+    name: str
+    bytes: int
+    sha256: str
+
+
 class Listing(Frozen):
     """The JSON file that says what a folder is, and lists its other files.
 
@@ -52,8 +60,12 @@ class Listing(Frozen):
         return values
 
     @abstractmethod
-    def crc32_of(self, name: str) -> int | None:
-        """Return the checksum that a file was written with, or None if it is not listed."""
+    def crc32s(self) -> dict[str, int]:
+        """Return the checksum that each file was written with, by its path in the folder."""
+
+    def raw_files(self) -> list[Input]:
+        """Return the files that the folder was built from."""
+        return []
 
     @classmethod
     def parse(cls, text: bytes, path: Path) -> Self:
@@ -74,7 +86,7 @@ class Listing(Frozen):
 
     def verify(self, folder: Path, name: str, found: Checksum) -> None:
         """Refuse a file that is not as it was written."""
-        if found.crc32 != self.crc32_of(name):
+        if found.crc32 != self.crc32s().get(name):
             raise self.damaged(folder, name, "has changed since it was written")
 
     @classmethod
@@ -95,9 +107,13 @@ class Contents(Listing):
 
     format_version: int
     files: dict[str, Checksum]
+    inputs: list[Input]
 
-    def crc32_of(self, name: str) -> int | None:
-        return self.files[name].crc32 if name in self.files else None
+    def crc32s(self) -> dict[str, int]:
+        return {name: file.crc32 for name, file in self.files.items()}
+
+    def raw_files(self) -> list[Input]:
+        return self.inputs
 
 
 C = TypeVar("C", bound=Contents)

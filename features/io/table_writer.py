@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import new_file
+from mgmi.features.io.guard import new_output
 
 MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
@@ -39,12 +39,6 @@ def csv_text(batch: pl.DataFrame, header: bool, marked: pl.Expr | None = FORMULA
     return batch.write_csv(include_header=header)
 
 
-def is_listed(path: Path) -> bool:
-    """Whether a store, a tag folder or a run beside the file has it among its own."""
-    lists = [path.with_name(name) for name in ("manifest.json", "tags.json", "run.json")]
-    return any(file.is_file() and f'"{path.name}":'.encode() in file.read_bytes() for file in lists)
-
-
 @contextmanager
 def table_writer(
     path: Path, marked: pl.Expr | None = FORMULAS
@@ -56,9 +50,7 @@ def table_writer(
     """
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path} has no known format. End its name in .csv or .parquet.")
-    if is_listed(path.resolve()):
-        raise InputError(f"{path} is one of a store's or a run's own tables. Name another file.")
-    with new_file(path) as draft, draft.open("wb") as file, ExitStack() as stack:
+    with new_output(path) as draft, draft.open("wb") as file, ExitStack() as stack:
         parquet = None
 
         def write(batch: pl.DataFrame) -> None:

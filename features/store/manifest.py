@@ -14,12 +14,6 @@ Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
 
 
-class Input(Frozen):
-    name: str
-    bytes: int
-    sha256: str
-
-
 class SplitCounts(Frozen):
     sessions: int
     events: int
@@ -52,7 +46,6 @@ class Manifest(Contents):
     """The n of the level formula. Levels are 0 to n - 1, or 0 to n under `cohhn`."""
     settings: dict[str, JsonValue]
     """Every setting of the build, as `mgmi.etl.build` takes them."""
-    inputs: list[Input]
     counts: Counts
     has_times: bool
     baskets: bool = False

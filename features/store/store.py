@@ -85,10 +85,13 @@ class Store:
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query over the tables, and the views `clicks` and `runs`."""
-        from mgmi.features.store.views import query_errors
+        import polars as pl
+
+        from mgmi.features.store.views import execute, query_errors
 
         with self.connect() as connection, query_errors():
-            return connection.sql(query).pl()
+            *_, result = None, *execute(connection, query, self.path)
+            return pl.DataFrame() if result is None else result.pl()
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection with a view for each table."""
@@ -96,7 +99,7 @@ class Store:
 
         tables = [*TABLES, "visits"] if self.manifest.format_version > 1 else TABLES
         paths = {name: self._files.path(f"{name}.parquet") for name in tables}
-        connection = open_views(paths, self.path / "runs")
+        connection = open_views(paths, self.path)
         connection.execute(f"CREATE VIEW IF NOT EXISTS visits AS {NO_VISITS}")
         weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
         if not self._as_built:

@@ -1,67 +1,85 @@
-"""The views that SQL over a store sees."""
+"""SQL over a store: the views that it sees, and running a user's statements."""
 
-import json
-import logging
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
 
 from mgmi.features.errors import InputError, interruptible
+from mgmi.features.io import hooks
 from mgmi.features.io.database import connect, literal
+from mgmi.features.io.guard import check_output, reading
+from mgmi.features.io.permissions import same_mode
 
 CLICKS = """
 SELECT session_id, user_id, split, position, item_id, time, event, is_target,
        events.price, events.price_level, category_id, title, session_num, item_num
 FROM events JOIN sessions USING (session_num) JOIN items USING (item_num)
 """
-RUN_FIELDS = {
-    "name": "VARCHAR",
-    "model": "VARCHAR",
-    "recipe": "VARCHAR",
-    "seed": "BIGINT",
-    "protocol": "VARCHAR",
-    "fingerprint": "VARCHAR",
-    "price_levels": "BIGINT",
-    "finished_at": "TIMESTAMPTZ",
-    "seconds": "DOUBLE",
-}
-SCORES = {"targets": "BIGINT"} | dict.fromkeys(["P@10", "MRR@10", "P@20", "MRR@20"], "DOUBLE")
 
 
 def open_tables(tables: dict[str, str]) -> duckdb.DuckDBPyConnection:
-    """A view for each Parquet file. DuckDB makes the folder only if it must spill."""
+    """Return a connection with a view for each Parquet file, and a folder to spill to."""
     connection = connect(temp_directory=f"{tempfile.gettempdir()}/mgmi-{uuid.uuid4().hex}")
     for name, path in tables.items():
         connection.execute(f"CREATE VIEW {name} AS FROM read_parquet({literal(path)})")
     return connection
 
 
-def open_views(tables: dict[str, str], runs: Path) -> duckdb.DuckDBPyConnection:
+def open_views(tables: dict[str, str], store: Path) -> duckdb.DuckDBPyConnection:
+    """Return a connection with the tables, `clicks`, and the views that higher layers add."""
     connection = open_tables(tables)
     connection.execute(f"CREATE VIEW clicks AS {CLICKS}")
-    columns = [f"TRY_CAST(run ->> '{key}' AS {kind}) AS {key}" for key, kind in RUN_FIELDS.items()]
-    for split in ("valid", "test"):
-        for key, kind in SCORES.items():
-            name = f"{split}_{key.lower().replace('@', '')}"
-            columns.append(f"TRY_CAST(run -> '{split}' ->> '{key}' AS {kind}) AS {name}")
-    records = literal(json.dumps(list(run_records(runs))))
-    connection.execute(
-        f"CREATE VIEW runs AS SELECT {', '.join(columns)}, run AS details "
-        f"FROM unnest(CAST(CAST({records} AS JSON) AS JSON[])) AS records(run)"
-    )
+    for view in hooks.views:
+        connection.execute(view(store))
     return connection
 
 
-def run_records(runs: Path) -> Iterator[object]:
-    for path in sorted(runs.glob("[!.]*/run.json")):
-        try:
-            yield json.loads(path.read_bytes())
-        except ValueError:
-            logging.getLogger("mgmi").warning(f"Left out the run {path.parent}: it is damaged.")
+def execute(
+    connection: duckdb.DuckDBPyConnection, text: str, folder: Path
+) -> Iterator[duckdb.DuckDBPyRelation | None]:
+    """Run a user's statements over a store or a tag folder, and yield the result of each.
+
+    `COPY ... TO` is held to the rules of any other output: see `guard`.
+    """
+    for statement in connection.extract_statements(text):
+        with reading(folder), ExitStack() as outputs:
+            if path := copy_target(connection, statement):
+                check_output(path)
+                outputs.enter_context(same_mode(path))
+            result = connection.sql(statement.query)
+        yield result
+
+
+def copy_target(connection: duckdb.DuckDBPyConnection, statement: duckdb.Statement) -> Path | None:
+    """Return the path that a COPY or an EXPORT writes. DuckDB's API has no direct way to it."""
+    if statement.type.name not in ("COPY", "EXPORT"):
+        return None
+    text = statement.query.encode()
+    starts = [start for start, _ in duckdb.tokenize(statement.query)]
+    terms: list[str] = []  # The tokens, with each bracket and its content as one.
+    depth = 0
+    for start, end in pairwise([*starts, len(text)]):
+        token = text[start:end].decode()
+        terms.append(terms.pop() + token if depth else token)
+        depth += token.startswith("(") - token.startswith(")")
+    words = [term.split()[0].upper() for term in terms]
+    keyword = "TO" if "TO" in words else "DATABASE"
+    if keyword not in words or words[1] == "FROM":
+        return None
+    target, *rest = terms[words.index(keyword) + 1 :]
+    while rest and rest[0].startswith("."):  # A name with no quotes, such as log.csv.
+        target += rest.pop(0) + rest.pop(0)
+    if re.match(r"[('$]|[eE]'", target):
+        [(target,)] = connection.execute(f"SELECT {target}").fetchall()
+    else:
+        target = target.strip().rstrip(";").strip('"')
+    return Path(target).expanduser()
 
 
 @contextmanager

@@ -14,8 +14,9 @@ import torch
 from pydantic import ValidationError
 
 from mgmi.features.errors import InputError, extra
-from mgmi.features.io.atomic import locked, new_file, parents_of
+from mgmi.features.io.atomic import new_file, parents_of
 from mgmi.features.io.frozen import Frozen
+from mgmi.features.io.locks import locked
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.experiments.reuse import digest

@@ -3,7 +3,6 @@
 import logging
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -12,7 +11,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import locked, new_file
+from mgmi.features.io.atomic import empty, new_file
+from mgmi.features.io.locks import locked
 from mgmi.model.runs.record import PLAN, RECORD, Plan
 
 log = logging.getLogger("mgmi")
@@ -52,7 +52,7 @@ def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
             continue
         if not name and folder.name.startswith(COMPARED):
             continue
-        with suppress(InputError, FileNotFoundError, ValidationError), locked(folder):
+        with suppress(InputError, OSError, ValidationError), locked(folder):
             if not (folder / RECORD).exists():
                 plan = Plan.model_validate_json(file.read_bytes())
                 found.append((file.stat().st_mtime_ns, folder, plan))
@@ -62,25 +62,32 @@ def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
 @contextmanager
 def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
     """Hold the folder. An interrupted fit leaves it to be resumed; bad input changes nothing."""
-    resumed = (folder / CHECKPOINT).exists()
-    with locked(folder):
-        if (folder / RECORD).exists():
-            raise InputError(f"another mgmi has just finished {folder}.")
-        with new_file(folder / PLAN) as draft:
-            draft.write_bytes(plan.model_dump_json(indent=2).encode())
-        try:
-            yield
-        except KeyboardInterrupt:
-            store = str(folder.parent.parent)
-            resume = shlex.join(["mgmi", "fit", store, "--resume", "--name", folder.name])
-            again = "the same command again" if folder.name.startswith(COMPARED) else resume
-            log.info(f"Stopped. To go on, run: {again}")
-            raise
-        except InputError:
-            if not resumed:
-                shutil.rmtree(folder)
-                with suppress(OSError):
-                    folder.parent.rmdir()
-            raise
-        for leftover in (folder / CHECKPOINT, folder / PLAN, *folder.glob(".*")):
-            leftover.unlink(missing_ok=True)
+    resumed, refused = (folder / CHECKPOINT).exists(), False
+    try:
+        with locked(folder):
+            if (folder / RECORD).exists():
+                raise InputError(f"another mgmi has just finished {folder}.")
+            with new_file(folder / PLAN) as draft:
+                draft.write_bytes(plan.model_dump_json(indent=2).encode())
+            try:
+                yield
+            except (KeyboardInterrupt, SystemExit):
+                log.info(f"Stopped. To go on, run: {resume_command(folder)}")
+                raise
+            except InputError:
+                if refused := not resumed:
+                    empty(folder)
+                raise
+            for leftover in (folder / CHECKPOINT, folder / PLAN):
+                leftover.unlink(missing_ok=True)
+    finally:
+        if refused:  # Only now: NFS keeps a folder while its lock file is open.
+            with suppress(OSError):
+                folder.rmdir()
+                folder.parent.rmdir()
+
+
+def resume_command(folder: Path) -> str:
+    if folder.name.startswith(COMPARED):
+        return "the same command again"
+    return shlex.join(["mgmi", "fit", str(folder.parent.parent), "--resume", "--name", folder.name])

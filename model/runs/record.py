@@ -74,8 +74,8 @@ class Record(Plan, Listing):
     checksums: dict[str, int]
     """The CRC-32 of each file."""
 
-    def crc32_of(self, name: str) -> int | None:
-        return self.checksums.get(name)
+    def crc32s(self) -> dict[str, int]:
+        return self.checksums
 
     @property
     def plan(self) -> Plan:

@@ -11,6 +11,7 @@ import polars as pl
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.errors import InputError
+from mgmi.features.io.guard import reading
 from mgmi.features.io.table_writer import FORMULAS_AND_VALUES, table_writer
 from mgmi.model.base import Network
 from mgmi.model.progress import progress_bar
@@ -54,7 +55,8 @@ def export(
     else:
         log.info(f"{recommender.run.record.model} has no item embeddings.")
     marked = None if verbatim or format != "csv" else FORMULAS_AND_VALUES
-    with ExitStack() as files:  # Neither file appears before both are written.
+    # Neither file appears before both are written.
+    with reading(recommender.run), ExitStack() as files:
         for path, batches in tables.items():
             write = files.enter_context(table_writer(path, marked))
             for batch in batches:

@@ -12,6 +12,7 @@ from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import parquet_bytes
 from mgmi.features.io.folder import checksum
 from mgmi.features.io.frozen import split_commas
+from mgmi.features.io.guard import keep_raw_files
 from mgmi.features.tag_store import MARKER, TagLog, TagManifest, TagStore, new_tag_folder
 from mgmi.features.tags.communities import METHODS, find_communities, too_slow
 from mgmi.features.tags.graph import tag_graph
@@ -42,6 +43,7 @@ def fit_tags(
         communities = find_communities(taggings, edges, method, seed)
         for name, table in tag_tables(taggings, edges, communities.of_tag).items():
             (draft / f"{name}.parquet").write_bytes(parquet_bytes(table))
+        keep_raw_files(tag_log.inputs, draft, Path(out))
         trial = Trial(taggings, "test", seed)
         manifest = TagManifest(
             method=method,

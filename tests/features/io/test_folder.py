@@ -20,7 +20,7 @@ class Third(Contents):
 
 
 def parsed(version):
-    text = json.dumps({"format_version": version, "files": {}, "steps": []})
+    text = json.dumps({"format_version": version, "files": {}, "inputs": [], "steps": []})
     return Third.parse(text.encode(), Path("box/box.json"))
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from mgmi import etl
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import locked
+from mgmi.features.io.locks import locked
 from mgmi.model import compare, fit
 from mgmi.model.experiments.comparison import saved_comparisons
 from mgmi.model.experiments.results import difference

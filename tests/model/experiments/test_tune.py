@@ -4,7 +4,7 @@ import pytest
 
 from mgmi import etl
 from mgmi.features.errors import InputError
-from mgmi.features.io.atomic import locked
+from mgmi.features.io.locks import locked
 from mgmi.features.store.store import Store
 from mgmi.model import tune
 from mgmi.model.experiments import tune as tuning

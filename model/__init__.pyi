@@ -1,0 +1,11 @@
+from .evaluation.evaluate import evaluate as evaluate
+from .experiments.compare import compare as compare
+from .experiments.comparison import Comparison as Comparison
+from .experiments.tune import tune as tune
+from .runs.record import Run as Run
+from .serving.export import export as export
+from .serving.recommender import Recommender as Recommender
+from .tags.fit import compare_tags as compare_tags
+from .tags.fit import fit_tags as fit_tags
+from .tags.recommender import TagRecommender as TagRecommender
+from .training.fit import fit as fit
