@@ -1,10 +1,12 @@
 """The report's look, and the kinds of chart that several of its parts draw.
 
-Charts are drawn to SVG here, so the page needs no script.
+Charts are drawn to SVG here, so the page needs no script. They are as wide as a card on a phone,
+so that their text never shrinks. A wider screen shows more cards side by side.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from textwrap import wrap
+from typing import Any, NamedTuple
 
 import altair as alt
 import vl_convert
@@ -13,23 +15,44 @@ Chart = alt.TopLevelMixin
 Rows = Iterable[Mapping[str, object]]
 
 INK, MUTED, GRID, PALE = "#1e293b", "#64748b", "#e8edf3", "#b6c2d2"
-BLUE, ORANGE, GREEN = "#3457d5", "#e8833a", "#1a9e8f"
+BLUE, ORANGE, GREEN = "#3457d5", "#c75f14", "#1a9e8f"
 MEASURES = {"P@20": BLUE, "MRR@20": ORANGE}
-WIDTH, HEIGHT, ROW = 440, 190, 26
+WIDTH, HEIGHT, ROW = 320, 170, 38
+LINE, LETTER = 15, 7.5
+"""The height of a row's label, and the mean width of its letters in a wide font."""
+POINT_FORMATS = {8: ".1f", 11: ".0f"}
+"""The format of a line's labels, by the most points that have room for it."""
 
 TEXT = {"labelColor": MUTED, "titleColor": MUTED, "labelFontSize": 12, "titleFontSize": 12}
 LOOK = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
     "background": "transparent",
     "aria": False,
+    "autosize": {"type": "fit-x", "contains": "padding"},
+    "padding": 2,
     "view": {"stroke": None},
     "axis": TEXT | {"gridColor": GRID, "domain": False, "ticks": False, "labelPadding": 7},
-    "axisX": {"labelAngle": 0, "titleFontWeight": "normal", "titlePadding": 8},
-    "axisY": {"titleFontWeight": "normal", "titlePadding": 8, "labelLimit": 260},
+    "axisX": {
+        "labelAngle": 0,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
+        "labelSeparation": 6,
+    },
+    "axisY": {"titleFontWeight": "normal", "titlePadding": 8},
     "axisQuantitative": {"tickCount": 5},
-    "legend": TEXT | {"orient": "top", "title": None, "offset": 10},
+    "legend": TEXT | {"orient": "top", "title": None, "offset": 10, "columnPadding": 18},
     "text": {"fontSize": 12, "color": INK},
+    "title": {"fontSize": 13, "color": INK, "anchor": "start"},
 }
+
+
+class Estimate(NamedTuple):
+    """A labelled score, with half the width of its 95% interval."""
+
+    label: str
+    value: float
+    margin: float
+    colour: str
 
 
 def svg(chart: Chart) -> str:
@@ -46,54 +69,80 @@ def colours(field: str, by_value: Mapping[str, str], legend: bool = True) -> alt
     return colour if legend else colour.legend(None)
 
 
-def bars(rows: Sequence[tuple[str, float, str]], form: str, width: int = 300) -> Chart:
-    """A bar for each label, value and colour, with its value in the d3 format `form`."""
-    values = ({"label": label, "value": value, "colour": colour} for label, value, colour in rows)
-    base = plot(values, width, {"step": max(ROW, min(HEIGHT // len(rows), 44))}).encode(
-        alt.Y("label:N").sort(None).title(None), alt.X("value:Q").axis(None)
-    )
-    return alt.layer(
-        base.mark_bar(cornerRadiusEnd=3, height=18).encode(alt.Color("colour:N").scale(None)),
-        base.mark_text(align="left", dx=6).encode(alt.Text("value:Q", format=form)),
+def labelled_rows(rows: Rows) -> tuple[alt.Chart, alt.LayerChart | alt.FacetChart]:
+    """Return a plot with a band for each row, and the layer of its `label` and `text`.
+
+    The two stand at the ends of a line above the band's mark, so no mark can run into them.
+    """
+    listed = list(rows)
+    room = WIDTH - 12 - 1.25 * LETTER * max(len(str(row["text"])) for row in listed)  # It is bold.
+    lines = [wrap(str(row["label"]), int(room / LETTER), max_lines=2) or [""] for row in listed]
+    step = ROW + LINE * (max(map(len, lines)) - 1)
+    values = ({**row, "row": at, "label": lines[at]} for at, row in enumerate(listed))
+    base = plot(values, height={"step": step}).encode(alt.Y("row:O").axis(None))
+    raised = alt.expr(f"-9 - {LINE} * (length(datum.label) - 1)")
+    labels = base.mark_text(align="left", dy=raised, limit=room, fontSize=13, lineHeight=LINE)
+    texts = base.mark_text(align="right", dy=-9, fontWeight="bold", fontSize=13)
+    return base, alt.layer(
+        labels.encode(text="label:N", x=alt.value(0)),
+        texts.encode(text="text:N", x=alt.value("width")),
     )
 
 
-def measures(scores: Mapping[str, Mapping[str, Any]], title: str, width: int = WIDTH) -> Chart:
-    """P@20 and MRR@20 along ordered labels."""
+def bars(rows: Sequence[tuple[str, float, str]], form: str) -> Chart:
+    """Draw a bar for each label, value and colour, with its value in the format `form`."""
+    base, words = labelled_rows(
+        {"label": label, "value": value, "text": form.format(value), "colour": colour}
+        for label, value, colour in rows
+    )
+    longest = max(value for _, value, _ in rows) or 1
+    bar = base.mark_bar(cornerRadiusEnd=3, height=11, yOffset=6).encode(
+        alt.X("value:Q").axis(None).scale(domain=[0, longest], nice=False),
+        alt.Color("colour:N").scale(None),
+    )
+    return alt.layer(bar, words)
+
+
+def measures(scores: Mapping[str, Mapping[str, Any]], title: str) -> Chart:
+    """Draw P@20 and MRR@20 as two lines over the labels of `scores`, in their order."""
     rows = [
         {"label": label, "measure": name, "value": each[name]}
         for label, each in scores.items()
         for name in MEASURES
     ]
-    highest = max(row["value"] for row in rows)
-    base = plot(rows, width).encode(
+    highest = max(row["value"] for row in rows) or 1
+    room = 0.14 * highest  # For the labels above and below.
+    base = plot(rows).encode(
         alt.X("label:O").sort(None).title(title).axis(labelOverlap=True),
-        alt.Y("value:Q").title("percent").scale(domain=[0, min(1.12 * highest, 100) or 1]),
+        alt.Y("value:Q").title("percent").scale(domain=[-room, highest + room], nice=False),
         colours("measure", MEASURES),
     )
-    line = base.mark_line(point={"size": 45, "opacity": 1}, strokeWidth=2)
-    values = base.mark_text(dy=-11, fontSize=11).encode(alt.Text("value:Q", format=".1f"))
-    return alt.layer(line, values) if len(scores) <= 12 else line
+    layers = [base.mark_line(point={"size": 40, "opacity": 1}, strokeWidth=2)]
+    if forms := [form for most, form in POINT_FORMATS.items() if len(scores) <= most]:
+        # P@20 is never below MRR@20, so labels above the one and below the other cannot meet.
+        layers += [
+            base.transform_filter(alt.datum.measure == name)
+            .mark_text(dy=dy)
+            .encode(alt.Text("value:Q", format=forms[0]))
+            for name, dy in zip(MEASURES, (-12, 13), strict=True)
+        ]
+    return alt.layer(*layers)
 
 
-def intervals(rows: Sequence[tuple[str, Mapping[str, Any], Mapping[str, float]]]) -> Chart:
-    """For each label, scores and margins: a point and its interval, in a panel for each measure."""
-    panels: list[Any] = []
-    for name, colour in MEASURES.items():
-        spans = [(label, scores[name], margins.get(name, 0)) for label, scores, margins in rows]
-        values = ({"label": k, "value": v, "low": v - m, "high": v + m} for k, v, m in spans)
-        labels = alt.Y("label:N").sort(None)
-        base = plot(values, 400, {"step": ROW}).encode(
-            labels.axis(title=None, labels=not panels, labelColor=INK, labelPadding=14, grid=True)
-        )
-        scale = alt.X("value:Q").scale(zero=False).title(f"{name} on test, percent")
-        panels.append(
-            alt.layer(
-                base.mark_circle(color=colour, size=80, opacity=1).encode(scale),
-                base.mark_rule(color=colour, strokeWidth=2).encode(x="low:Q", x2="high:Q"),
-                base.mark_text(align="left", dx=9).encode(
-                    alt.Text("value:Q", format=".2f"), x="high:Q"
-                ),
-            )
-        )
-    return alt.hconcat(*panels, spacing=30)
+def intervals(title: str, estimates: Sequence[Estimate]) -> Chart:
+    """Draw each estimate as a point, and its interval as a line through it."""
+    base, words = labelled_rows(
+        each._asdict()
+        | {"low": each.value - each.margin, "high": each.value + each.margin}
+        | {"text": f"{each.value:.2f}" + f" ±{each.margin:.2f}" * bool(each.margin)}
+        for each in estimates
+    )
+    marks = base.encode(alt.Color("colour:N").scale(None))
+    axis = alt.X("value:Q").scale(zero=False, padding=6).title("percent").axis(grid=False)
+    return alt.layer(
+        base.mark_rule(color=GRID, yOffset=7),
+        marks.mark_rule(strokeWidth=2.5, yOffset=7).encode(x="low:Q", x2="high:Q"),
+        marks.mark_circle(size=70, opacity=1, yOffset=7).encode(axis),
+        words,
+        title=title,
+    )

@@ -12,8 +12,9 @@ from mgmi.features.items.price_levels import STATISTICS, curve
 from mgmi.features.store.store import Store
 
 LONGEST = 20
-"""Longer sessions share a bar."""
+"""Sessions of this many events or more share the last bar."""
 POINTS = 150
+"""The most prices that one chart draws."""
 
 
 def data_section(store: Store, category: str | None) -> Section:
@@ -35,7 +36,7 @@ def ledger(kept: dict[str, int], dropped: dict[str, int], *more: Table) -> Card:
     return Card(
         "The ledger",
         f"Where each of the {sum(row[1] for row in rows):,} rows that were read went.",
-        bars(rows, ",d", 260),
+        [bars(rows, "{:,}")],
         [Table(["", "rows"], [row[:2] for row in rows]), *more],
     )
 
@@ -48,16 +49,20 @@ def lengths(store: Store) -> Card:
         for size in range(min(sizes.min(), LONGEST), len(counts))
     ]
     chart = plot(rows).mark_bar(color=BLUE, cornerRadiusEnd=3)
+    events = alt.X("events:O").sort(None).title("events in a session").axis(labelOverlap=True)
     return Card(
         "Session lengths",
         f"The median session has {np.median(sizes):g} events, and the longest {sizes.max():,}.",
-        chart.encode(alt.X("events:O").sort(None).title("events in a session"), y="sessions:Q"),
+        [chart.encode(events, y="sessions:Q")],
         [Table(["events", "sessions"], [list(row.values()) for row in rows])],
     )
 
 
 def categories_to_draw(store: Store, category: str | None) -> pl.DataFrame:
-    """The named one; or the two largest that have a curve of their own; or the whole catalogue."""
+    """Return the rows of the categories whose prices are drawn.
+
+    Without a name, they are the two largest with a curve of their own, or else the whole catalogue.
+    """
     name = pl.col("category_id")
     priced = store.categories.filter(pl.col("greatest") > pl.col("least"))
     priced = priced.sort("priced_items", descending=True, maintain_order=True)
@@ -83,7 +88,7 @@ def prices(store: Store, category: pl.DataFrame) -> Card:
         pl.DataFrame({"price": np.linspace(least, greatest, 60)}), how="cross"
     )
     line = line.select("price", share=curve(pl.col("price")))
-    kinds = {"items": BLUE, "fitted logistic curve": ORANGE, "level edges": GREEN}
+    kinds = {"items": BLUE, "fitted curve": ORANGE, "level edges": GREEN}
 
     def layer(frame: pl.DataFrame, kind: str) -> alt.Chart:
         return plot(frame.with_columns(kind=pl.lit(kind)).to_dicts()).encode(
@@ -94,7 +99,7 @@ def prices(store: Store, category: pl.DataFrame) -> Card:
     share = alt.Y("share:Q").title("items at or below").scale(domain=[0, 1]).axis(format="%")
     chart = alt.layer(
         layer(pl.DataFrame({"price": edges}), "level edges").mark_rule(opacity=0.45),
-        layer(line, "fitted logistic curve").mark_line(strokeWidth=2.5).encode(share),
+        layer(line, "fitted curve").mark_line(strokeWidth=2.5).encode(share),
         layer(points, "items").mark_circle(size=30, opacity=0.85).encode(share),
     )
     notes = []
@@ -104,8 +109,9 @@ def prices(store: Store, category: pl.DataFrame) -> Card:
         notes.append("With too few prices of its own, it uses the whole catalogue's curve.")
     return Card(
         "Prices of the whole catalogue" if name is None else f"Prices in category {name}",
-        f"{len(known):,} items. Equal steps up the curve make {len(edges) + 1:,} price levels.",
-        chart,
+        f"{len(known):,} items. Equal steps up a logistic curve make {len(edges) + 1:,} "
+        "price levels, from cheap to dear.",
+        [chart],
         [Table(["level", "from the price"], list(enumerate([least, *edges])))],
         notes,
     )

@@ -3,25 +3,34 @@
 import numpy as np
 
 from mgmi.cli.render.output import Table
+from mgmi.cli.render.scores import KINDS
 from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.store.store import Store
 from mgmi.model.runs.record import Run
 from mgmi.model.serving.recommender import Recommender
 
-SESSIONS, CLICKS, SHOWN, K = 4, 4, 5, 20
+SESSIONS, CLICKS, RANKS = 6, 4, 5
+"""How many of each are shown. A hit further down the list gets a row too."""
+DRAWN = 200
+"""The sessions shown are chosen from so many."""
+K = 20
 
 
 def examples_section(store: Store, run: Run) -> Section:
     recommender, sessions = Recommender.load(run.path), store.history("test").sessions
     test = store.split_range("test")
-    drawn = np.random.default_rng(0).choice(len(test), min(SESSIONS, len(test)), replace=False)
+    drawn = np.random.default_rng(0).choice(len(test), min(DRAWN, len(test)), replace=False)
+    rows = sorted((sessions.row(test[place]) for place in drawn), key=lambda r: r[-1] in r[:-1])
     ids = store.items["item_id"]
     cards = [
-        example(store, recommender, ids.gather(sessions.row(test[place])).to_list(), number)
-        for number, place in enumerate(drawn, 1)
+        example(store, recommender, ids.gather(row).to_list(), number)
+        for number, row in enumerate(rows[:SESSIONS], 1)
     ]
     seen = "The run has learned from them." if run.record.all_data else "The run never saw them."
-    text = f"Test sessions, drawn at random, each cut before its last click. {seen}"
+    text = (
+        "Test sessions, each cut before its last click. They are drawn at random, first from those "
+        f"whose last item is new to the session, as a repeat is easy to guess. {seen}"
+    )
     return Section("Examples", text if cards else "There is no test session to show.", cards)
 
 
@@ -29,22 +38,28 @@ def example(store: Store, recommender: Recommender, items: list[str], number: in
     *clicks, came = items
     result = recommender.recommend(clicks, K)
     best = [row["item_id"] for row in result]
-    place = best.index(came) if came in best else None
-    verdict = f"is not among the first {K}" if place is None else f"is at rank {place + 1}"
     clicked = {str(at): item for at, item in enumerate(clicks, 1) if at > len(clicks) - CLICKS}
     clicked["next"] = came
-    ranked = {str(rank): item for rank, item in enumerate(best[:SHOWN], 1)}
+    ranked = {str(at): item for at, item in enumerate(best, 1) if at <= RANKS or item == came}
     title = "No click is known, so the most popular items" if result.popular else "Recommended"
+    hit = came in best
     tables = [
         described(store, "click", clicked, "The session", len(clicked) - 1),
-        described(store, "rank", ranked, title, place),
+        described(store, "rank", ranked, title, [*ranked.values()].index(came) if hit else None),
     ]
-    return Card(f"Session {number}", f"The item that came next {verdict}.", tables=tables)
+    kind = KINDS["repeat" if came in clicks else "new"]
+    caption = (
+        f"Hit: the next item, {kind}, is at rank {best.index(came) + 1}."
+        if hit
+        else f"Miss: the next item, {kind}, is not among the first {K}."
+    )
+    return Card(f"Session {number}", caption, tables=tables, outcome="hit" if hit else "miss")
 
 
 def described(
     store: Store, name: str, items: dict[str, str], title: str, marked: int | None
 ) -> Table:
+    """Return a table of what the catalogue knows of `items`, whose keys fill the column `name`."""
     catalogue = store.items
     details = {"item_id": "item", "title": "title", "category_id": "category", "price": "price"}
     known = [column for column in details if catalogue[column].is_not_null().any()]

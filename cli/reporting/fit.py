@@ -5,28 +5,49 @@ import polars as pl
 
 from mgmi.cli.render.output import Table
 from mgmi.cli.render.scores import KINDS, MEASURES, stages
+from mgmi.cli.reporting.baselines import BASELINES
 from mgmi.cli.reporting.charts import BLUE, PALE, bars, measures, plot
 from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.metrics import accuracy
-from mgmi.model.experiments.results import Tested
+from mgmi.model.experiments.comparison import Result
+from mgmi.model.experiments.results import Tested, summarise
+from mgmi.model.experiments.variants import Variant
 from mgmi.model.runs.record import TEST_RANKS, Record, Run, Scores
 
 PRICE_BANDS = 10
+TERMS = {
+    "target": "A click that the model must predict from the earlier ones of its session.",
+    "P@20": "How often the target is among the 20 items recommended.",
+    "MRR@20": "Like P@20, but a hit counts 1 at rank 1, 1/2 at rank 2, and so on.",
+}
+RERANKED = {"re-ranked": "A second model has put the first one's best items in a better order."}
 
 
-def fit_section(store: Store, run: Run) -> Section:
+def fit_section(store: Store, run: Run, baselines: dict[str, Scores]) -> Section:
     record = run.record
     text = (
         f"The run {record.name}: {record.model} with the {record.recipe} recipe and seed "
-        f"{record.seed}, fitted in {record.seconds:,.0f} s. P@20 is how often the next item is "
-        "among the 20 recommended. MRR@20 also rewards a high place in that list."
+        f"{record.seed}, fitted in {record.seconds:,.0f} s."
     )
     cards = learning_curves(record)
     if not record.test or not record.test["targets"]:
         reason = "It learned from all the data" if record.all_data else "Test has no targets"
-        return Section("The fit", f"{text} {reason}, so it has no test score.", cards)
-    return Section("The fit", text, [*test_scores(record), *where_right(store, run), *cards])
+        return Section("The fit", f"{text} {reason}, so it has no test score.", cards, TERMS)
+    terms = TERMS | {k: v for k, v in BASELINES.items() if k in baselines or k == record.model}
+    return Section(
+        "The fit",
+        f"{text} It is tested on sessions that it did not learn from.",
+        [*test_scores(record, baselines), *where_right(store, run), *cards],
+        terms | RERANKED if record.reranked else terms,
+    )
+
+
+def as_result(store: Store, run: Run) -> Result:
+    """Return a tested run as a comparison would hold it, with its intervals."""
+    variant = Variant(f"{next(iter(stages(run.record)))} (this run)", {}, [run.record.plan])
+    results, _ = summarise("models", store.manifest, [(variant, [run])], rerank=True)
+    return results[0]
 
 
 def scores_table(name: str, scores: dict[str, Scores]) -> Table:
@@ -38,21 +59,29 @@ def measured_on(record: Record) -> str:
     return f"{next(iter(stages(record)))}; test, {record.protocol} protocol."
 
 
-def test_scores(record: Record) -> list[Card]:
+def test_scores(record: Record, baselines: dict[str, Scores]) -> list[Card]:
     test, own = record.test or {}, stages(record)
-    models = own | record.baselines
+
+    def card(title: str, scope: str, models: dict[str, Scores]) -> Card:
+        rows = [(k, v["P@20"], BLUE if k in own else PALE) for k, v in models.items()]
+        rows.sort(key=lambda row: -row[1])
+        count = next(iter(models.values()))["targets"]
+        caption = f"{count:,} targets, {scope}; test, {record.protocol} protocol."
+        return Card(title, caption, [bars(rows, "{:.2f}%")], [scores_table("model", models)])
+
+    models, cards = own | baselines, []
+    if test["new"]["targets"]:
+        new = {name: scores["new"] for name, scores in models.items()}
+        cards.append(card("P@20 on items new to the session", "without repeats", new))
     kinds = {label: test[kind] for kind, label in KINDS.items() if test[kind]["targets"]}
+    rows = [(f"{k} ({v['targets']:,})", v["P@20"], BLUE) for k, v in kinds.items()]
     return [
-        Card(
-            "P@20 beside the simplest baselines",
-            f"Percent of {test['targets']:,} targets; test, {record.protocol} protocol.",
-            bars([(k, v["P@20"], BLUE if k in own else PALE) for k, v in models.items()], ".2f"),
-            [scores_table("model", models)],
-        ),
+        *cards,
+        card("P@20 on all targets", "repeats included", models),
         Card(
             "P@20 by kind of target",
             measured_on(record),
-            bars([(f"{k} ({v['targets']:,})", v["P@20"], BLUE) for k, v in kinds.items()], ".2f"),
+            [bars(rows, "{:.2f}%")],
             [scores_table("target item", kinds)],
         ),
     ]
@@ -62,7 +91,7 @@ def where_right(store: Store, run: Run) -> list[Card]:
     def card(name: str, bands: dict[str, Scores], axis: str, notes: list[str]) -> Card:
         bands = {label: scores for label, scores in bands.items() if scores["targets"]}
         chart, tables = measures(bands, axis), [scores_table(name, bands)]
-        return Card(f"Accuracy by {name}", measured_on(run.record), chart, tables, notes)
+        return Card(f"Accuracy by {name}", measured_on(run.record), [chart], tables, notes)
 
     by_length = Tested.read(run, rerank=True).scores["by_length"]
     cards = [card("session length", by_length, "clicks before the target", [])]
@@ -95,14 +124,15 @@ def learning_curves(record: Record) -> list[Card]:
     epochs = dict(enumerate(record.epochs, 1))
     if not epochs:
         return []
-    loss = plot({"epoch": number, "loss": epoch.loss} for number, epoch in epochs.items())
+    losses = plot({"epoch": number, "loss": epoch.loss} for number, epoch in epochs.items())
+    line = losses.mark_line(color=BLUE, point={"color": BLUE, "size": 40}).encode(
+        alt.X("epoch:O").axis(labelOverlap=True), alt.Y("loss:Q").scale(zero=False)
+    )
     cards = [
         Card(
             "Learning curve: training loss",
             f"The mean of each epoch, at {record.train_targets_per_second:,.0f} targets a second.",
-            loss.mark_line(color=BLUE, point={"color": BLUE, "size": 45}).encode(
-                alt.X("epoch:O").axis(labelOverlap=True), alt.Y("loss:Q").scale(zero=False)
-            ),
+            [line],
             [
                 Table(
                     ["epoch", "loss", "seconds"],
@@ -115,6 +145,6 @@ def learning_curves(record: Record) -> list[Card]:
         caption = (
             f"The network alone, {record.protocol} protocol. Epoch {record.best_epoch} is kept."
         )
-        tables = [scores_table("epoch", valid)]
-        cards.append(Card("Learning curve: validation", caption, measures(valid, "epoch"), tables))
+        charts, tables = [measures(valid, "epoch")], [scores_table("epoch", valid)]
+        cards.append(Card("Learning curve: validation", caption, charts, tables))
     return cards

@@ -1,8 +1,9 @@
 """What a report is made of, and its HTML. All text is escaped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -12,30 +13,44 @@ from mgmi.cli.reporting.charts import Chart, svg
 
 @dataclass(frozen=True)
 class Card:
-    """Beneath a chart, its tables are folded away."""
+    """One box of the page. The grid finds its place, so a section may have any number."""
 
     title: str
     caption: str
-    chart: Chart | None = None
+    charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
+    """They are folded away if the card has a chart."""
     notes: Sequence[str] = ()
     wide: bool = False
+    """Whether it takes a whole row of the grid."""
+    desktop_chart: Chart | None = None
+    """A larger drawing, which replaces the charts on a screen that has room for it."""
+    outcome: Literal["hit", "miss"] | None = None
+    """It colours the caption and the tables' marked rows."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, its introduction and its cards."""
+
     title: str
     text: str
     cards: Sequence[Card] = ()
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """The words that a newcomer needs explained, each with its meaning."""
 
 
 @dataclass
 class Page:
+    """A whole report."""
+
     title: str
     subtitle: str
     figures: dict[str, object]
     """The few numbers at the top, by label."""
     sections: list[Section] = field(default_factory=list)
+    summary: str = ""
+    """The main finding, which opens the page."""
 
     def html(self) -> str:
         loader = PackageLoader("mgmi.cli", "pages")

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+from mgmi.cli.reporting.baselines import baseline_scores, lead_sentence
 from mgmi.cli.reporting.compared import comparisons_section
 from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
@@ -12,6 +13,7 @@ from mgmi.features.io.guard import new_output, reading
 from mgmi.features.store.store import Store
 from mgmi.features.tag_store import TagStore
 from mgmi.model.evaluation.metrics import selection_metric
+from mgmi.model.experiments.comparison import saved_comparisons
 from mgmi.model.runs.record import Run, finished_runs
 
 
@@ -22,9 +24,20 @@ def write_report(
     run: str | None = None,
     category: str | None = None,
 ) -> Path:
-    """Write the report of a store or a tag folder, by default to its report.html.
+    """Write the report of a store or a tag folder as one HTML file.
 
-    `run` names the run to show, and `category` the one whose prices are drawn.
+    Args:
+        out: The store, or the tag folder.
+        output: The file to write or replace, ending in `.html`. By default `out`/report.html.
+        run: The name of the run under `out`/runs to show. By default the latest fit that has a
+            test score, or else the latest fit, or else the compared run that is best on validation.
+        category: The id of the category whose prices are drawn. By default the two largest.
+
+    Returns:
+        The path of the file written.
+
+    Raises:
+        InputError: `output` does not end in `.html`, or `out` has no such run or category.
     """
     output = Path(output) if output else Path(out, "report.html")
     if output.suffix.lower() not in (".html", ".htm"):
@@ -47,26 +60,33 @@ def store_page(store: Store, run_name: str | None, category: str | None) -> Page
         store.path.resolve().name,
         f"Source: {manifest.source}. Protocol: {manifest.protocol}.",
         {"events": counts.events, "sessions": counts.sessions, "items": counts.items},
-        [data_section(store, category)],
     )
+    data, saved = data_section(store, category), saved_comparisons(store.path)
+    compared = [each for each in saved if each.fingerprint == manifest.fingerprint]
+    outdated = len(saved) - len(compared)
     if run is None:
         text = "No run has been fitted on this build of the store. Run mgmi fit, and report again."
-        page.sections += [Section("The fit", text), comparisons_section(store)]
+        page.sections = [data, Section("The fit", text), comparisons_section(compared, outdated)]
         return page
     from mgmi.cli.reporting.examples import examples_section  # Only these need torch.
-    from mgmi.cli.reporting.fit import fit_section
+    from mgmi.cli.reporting.fit import as_result, fit_section
 
-    test = run.record.test or {}
-    page.figures |= {
-        f"test {name}": f"{test[name]:.2f}%" for name in ("P@20", "MRR@20") if name in test
-    }
-    page.sections += [fit_section(store, run), comparisons_section(store)]
-    page.sections.append(examples_section(store, run))
+    baselines, fitted = baseline_scores(run.record, compared), None
+    if (test := run.record.test) and test["targets"]:
+        page.summary = lead_sentence(run.record.model, test, baselines)
+        page.figures |= {f"{k}, all targets": f"{test[k]:.2f}%" for k in ("P@20", "MRR@20")}
+        fitted = as_result(store, run) if compared else None
+    page.sections = [
+        fit_section(store, run, baselines),
+        comparisons_section(compared, outdated, fitted),
+        examples_section(store, run),
+        data,
+    ]
     return page
 
 
 def run_to_show(store: Store, name: str | None) -> Run | None:
-    """The latest fit, if possible one with a test score; failing that, a comparison's best run."""
+    """Return the run that `write_report` describes, or None if this build has no run."""
     runs = [
         run
         for run in finished_runs(store.path)

@@ -1,0 +1,59 @@
+"""How a run stands against the simple baselines: the sentence that opens the report."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+from mgmi.model.experiments.comparison import Comparison
+from mgmi.model.runs.record import Record, Scores
+
+BASELINES = {
+    "pop": "Recommends the most clicked items to everyone.",
+    "s-pop": "Recommends the session's own items, then the most clicked.",
+    "sknn": "Recommends the items of the most similar past sessions.",
+    "stan": "Like sknn, but favours recent clicks and recent sessions.",
+}
+"""The models that only count and match clicks, each with what it does."""
+
+
+def baseline_scores(record: Record, comparisons: Sequence[Comparison]) -> dict[str, Scores]:
+    """Return the test scores of the run's own baselines, and of those compared on its store.
+
+    Where a baseline was compared more than once, the latest comparison counts.
+    """
+    compared = {
+        result.model: result.test
+        for comparison in comparisons
+        if comparison.kind == "models"
+        for result in comparison.results
+        if result.model in BASELINES and not result.reranked_runs
+    }
+    found = compared | record.baselines
+    return {name: found[name] for name in BASELINES if name in found and name != record.model}
+
+
+def lead_sentence(model: str, test: Scores, baselines: dict[str, Scores]) -> str:
+    """Say how far the model is ahead of the best baseline, or behind, on items new to a session."""
+    new = test["new"]
+    if not new["targets"]:
+        return "Every test target was already in its session, so there is no score for new items."
+    best = max(baselines, key=lambda name: baselines[name]["new"]["P@20"])
+    # Rounded first, so that the reader's own subtraction gives the same lead.
+    ours, theirs = round(new["P@20"], 1), round(baselines[best]["new"]["P@20"], 1)
+    side = "ahead of" if ours > theirs else "behind"
+    standing = "level with" if ours == theirs else f"{abs(ours - theirs):.1f} points {side}"
+    sentence = (
+        f"On items new to the session, {model} is {standing} the best simple baseline: its 20 "
+        f"recommendations held the next item {ours:.1f}% of the time, against {theirs:.1f}% "
+        f"for {best}."
+    )
+    if abs(ours - theirs) < rough_margin((ours + theirs) / 2, new["targets"]):
+        sentence += f" On so few such targets ({new['targets']:,}), the order may be chance."
+    return sentence
+
+
+def rough_margin(percent: float, targets: int) -> float:
+    """Return the 95% margin of the difference of two independent shares near `percent`.
+
+    A paired interval would need the baselines' ranks, which a run does not keep.
+    """
+    return 1.96 * sqrt(2 * percent * (100 - percent) / targets)
