@@ -29,7 +29,7 @@ LOOK = {
     "background": "transparent",
     "aria": False,
     "autosize": {"type": "fit-x", "contains": "padding"},
-    "padding": 2,
+    "padding": {"left": 2, "top": 2, "bottom": 2, "right": 6},  # A browser's font may be wider.
     "view": {"stroke": None},
     "axis": TEXT | {"gridColor": GRID, "domain": False, "ticks": False, "labelPadding": 7},
     "axisX": {
