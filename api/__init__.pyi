@@ -17,6 +17,7 @@ from .features.tag_store import TagStore as TagStore
 from .model.evaluation.evaluate import evaluate as evaluate
 from .model.experiments.compare import compare as compare
 from .model.experiments.comparison import Comparison as Comparison
+from .model.experiments.tune import Study as Study
 from .model.experiments.tune import tune as tune
 from .model.runs.record import Run as Run
 from .model.serving.export import export as export

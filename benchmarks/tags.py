@@ -12,7 +12,7 @@ from processes import MGMI, cost_of
 from mgmi.cli.render.output import print_table
 from mgmi.etl.inputs.taggings import read_tags
 from mgmi.features.tag_store import TagStore
-from mgmi.model.tags.evaluate import Trial
+from mgmi.model.tags.evaluate import Holdout
 
 
 def tenfold(rows: pl.DataFrame) -> pl.DataFrame:
@@ -45,9 +45,9 @@ def single_tags(rows: pl.DataFrame, split: str) -> float:
     """Recall@20 with each tag as a community by itself."""
     recalls = []
     for seed in range(3):
-        trial = Trial(rows, split, seed)
-        alone = np.arange(trial.train["tag_num"].n_unique(), dtype=np.int32)
-        recalls.append(trial.with_communities(alone)["Recall@20"])
+        holdout = Holdout(rows, split, seed)
+        alone = np.arange(holdout.train["tag_num"].n_unique(), dtype=np.int32)
+        recalls.append(holdout.with_communities(alone)["Recall@20"])
     return fmean(recalls)
 
 

@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import math
+import os
 import signal
 import sys
 import time
@@ -33,6 +34,7 @@ from mgmi.cli.commands import (
 )
 from mgmi.cli.render.output import note
 from mgmi.features.errors import InputError, interruptible
+from mgmi.features.io.machine import cpu_quota
 
 log = logging.getLogger("mgmi")
 
@@ -66,6 +68,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # Collecting torch's and numba's modules at exit takes a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids and titles print whatever the locale.
+    if quota := cpu_quota():  # torch and numpy would start a thread for each visible processor.
+        os.environ.setdefault("OMP_NUM_THREADS", str(quota))
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:

@@ -9,7 +9,6 @@ from importlib.resources import files
 from os import PathLike
 from typing import Annotated
 
-import torch
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -21,6 +20,7 @@ from starlette.requests import ClientDisconnect
 from mgmi.features.dataset.targets import CONTEXT
 from mgmi.features.errors import InputError
 from mgmi.features.io.frozen import first_fault
+from mgmi.model.nn.hardware import at_most_threads
 from mgmi.model.serving.recommender import Recommender
 
 MAX_BODY_BYTES = 2**20
@@ -134,6 +134,8 @@ async def question_of(request: Request) -> RecommendRequest:
         raise HTTPException(422, f"{place}: {fault.message}. See /docs.") from None
 
 
+# A second thread gains little on one session, and waits 100 times longer when cores are busy.
+@at_most_threads(1)
 def serve(
     run: str | PathLike[str],
     host: str = "127.0.0.1",
@@ -146,8 +148,6 @@ def serve(
     web page could read the answers, by pointing a name of its own at that address.
     """
     recommender = Recommender.load(run)
-    # A second thread gains little on one session, and waits 100 times longer when cores are busy.
-    torch.set_num_threads(1)
     recommender.recommend(recommender.ids[:2])  # Loads the compiled kernels.
     app = create_app(recommender)
     with listen(host, port) as listener:

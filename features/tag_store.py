@@ -24,7 +24,7 @@ TABLES = ("taggings", "tags", "tag_graph", "communities", "user_profiles", "item
 
 
 class TagLog(NamedTuple):
-    """What was read."""
+    """A tag log holds the taggings that `read_tags` has read, and how it read them."""
 
     rows: pl.DataFrame
     """`user_id`, `item_id`, `tag` and `time`, with no triple twice."""
@@ -52,7 +52,7 @@ class TagManifest(Contents):
 
 
 class TagStore:
-    """A read-only view of a tag folder. It stays as it was opened, even if that is rebuilt."""
+    """This is a read-only view of a tag folder, which a rebuild of the folder does not change."""
 
     def __init__(self, files: StoreFiles[TagManifest]) -> None:
         self.path = files.folder
@@ -61,6 +61,7 @@ class TagStore:
 
     @classmethod
     def open(cls, out: str | PathLike[str]) -> TagStore:
+        """Open the tag folder `out`, or raise InputError if it is none or is damaged."""
         return cls(StoreFiles(Path(out), TagManifest))
 
     def __fspath__(self) -> str:
@@ -68,12 +69,13 @@ class TagStore:
 
     @staticmethod
     def is_at(out: str | PathLike[str]) -> bool:
-        """`tags.json` is a likely name for anyone's data, so it is no proof by itself."""
+        """Say whether `out` is a tag folder. Anyone's data may be named `tags.json`."""
         folder = Path(out)
         whole = (folder / MARKER).is_file() and (folder / "tag_graph.parquet").is_file()
         return whole or (folder / PENDING / MARKER).is_file()
 
     def table(self, name: str) -> pl.DataFrame:
+        """Read one of the tables that `TABLES` names."""
         import polars as pl
 
         if name not in TABLES:
@@ -81,7 +83,7 @@ class TagStore:
         return pl.read_parquet(self._files.path(f"{name}.parquet"))
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A DuckDB connection with a view for each table."""
+        """Return a DuckDB connection with a view for each table."""
         from mgmi.features.store.views import open_tables
 
         connection = open_tables({name: self._files.path(f"{name}.parquet") for name in TABLES})

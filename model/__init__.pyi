@@ -1,6 +1,7 @@
 from .evaluation.evaluate import evaluate as evaluate
 from .experiments.compare import compare as compare
 from .experiments.comparison import Comparison as Comparison
+from .experiments.tune import Study as Study
 from .experiments.tune import tune as tune
 from .runs.record import Run as Run
 from .serving.export import export as export

@@ -100,4 +100,5 @@ def test_every_library_that_is_imported_is_declared(tracked):
     }
     owners = packages_distributions()
     libraries = imported - sys.stdlib_module_names - {"mgmi"}
+    libraries.add("tzdata")  # zoneinfo loads it.
     assert {owners[name][0].lower().replace("_", "-") for name in libraries} == declared

@@ -51,7 +51,7 @@ def sql(
 
 @contextmanager
 def stopped_by_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
-    """Within a long step DuckDB does not look for Ctrl-C, so a thread waits for it."""
+    """Call `interrupt` on Ctrl-C, from a thread: within a long step DuckDB does not look."""
 
     def watch() -> None:
         while os.read(reader, 1):

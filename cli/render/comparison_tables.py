@@ -13,7 +13,7 @@ RIVALS = {"models": "the best other model", "sweep": "the best other value on va
 
 
 def tables_of(comparison: Comparison) -> list[Table]:
-    """Each names its split and protocol, so that it can be quoted alone."""
+    """Return the tables. Each names its split and protocol, so that it can be quoted alone."""
     results, first = comparison.results, comparison.results[0]
     of_models, tables = comparison.kind == "models", []
 
@@ -74,7 +74,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    """The terms of the comparison, what it left out, and its notes."""
+    """Return the comparison's setup, what it left out, and its notes."""
     terms = [f"{comparison.recipe.capitalize()} recipe"]
     terms += [f"{key}={value}" for key, value in comparison.settings.items()]
     terms.append("with re-rankers" if comparison.rerank else "without re-rankers")
@@ -127,7 +127,7 @@ def pairs(parts: Mapping[str, Any]) -> list[str]:
 
 
 def as_csv(comparison: Comparison) -> str:
-    """A row for each result, with every figure unrounded."""
+    """Return a row for each result, with every figure unrounded."""
     import polars as pl
 
     from mgmi.features.io.table_writer import csv_text

@@ -30,7 +30,7 @@ def markdown(tables: Sequence[Table], remarks: Sequence[str]) -> str:
 
 
 def latex(tables: Sequence[Table], remarks: Sequence[str]) -> str:
-    """The remarks follow the first table, inside its float, so that they travel with it."""
+    """Return LaTeX floats. The remarks go inside the first, so that they travel with it."""
 
     def line(cells: Sequence[object]) -> str:
         return " & ".join(map(latex_text, cells)) + r" \\"

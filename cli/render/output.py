@@ -9,7 +9,7 @@ from mgmi.features.errors import printable
 
 
 class Table(NamedTuple):
-    """For the terminal, Markdown, LaTeX and the report alike."""
+    """A table can be shown in the terminal, as Markdown, as LaTeX and in the report."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -30,7 +30,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
-    """Numbers are set right, and floats get two decimals. Text is never read as markup."""
+    """Print a table, with numbers on the right and to two decimals. Text is never markup."""
     import rich.table
     from rich import box
     from rich.console import Console

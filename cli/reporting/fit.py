@@ -11,7 +11,7 @@ from mgmi.cli.reporting.page import Card, Section
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.experiments.comparison import Result
-from mgmi.model.experiments.results import Tested, summarise
+from mgmi.model.experiments.results import RunResult, summarise
 from mgmi.model.experiments.variants import Variant
 from mgmi.model.runs.record import TEST_RANKS, Record, Run, Scores
 
@@ -93,7 +93,7 @@ def where_right(store: Store, run: Run) -> list[Card]:
         chart, tables = measures(bands, axis), [scores_table(name, bands)]
         return Card(f"Accuracy by {name}", measured_on(run.record), [chart], tables, notes)
 
-    by_length = Tested.read(run, rerank=True).scores["by_length"]
+    by_length = RunResult.read(run, rerank=True).scores["by_length"]
     cards = [card("session length", by_length, "clicks before the target", [])]
     ranks = pl.read_parquet(run.read(TEST_RANKS))
     levels = store.sql(

@@ -27,9 +27,9 @@ def matches(pattern: str) -> pl.Expr:
 # Which texts get a leading apostrophe. Those that begin with one get another, so that removing
 # one always gives the text back.
 FORMULAS = matches(r"^\s*[=+\-@]|^[\t\r']") & ~matches(r"^[-+]?[0-9]*\.?[0-9]+$")
-"""Those that a spreadsheet would run."""
+"""These are the texts that a spreadsheet would run."""
 FORMULAS_AND_VALUES = FORMULAS | (matches(VALUE) & ~matches(SHORT_INTEGER))
-"""Also those that it would change, such as 007, 1e5, 3/4 and SEPT2."""
+"""These add the texts that it would change, such as 007, 1e5, 3/4 and SEPT2."""
 
 
 def csv_text(batch: pl.DataFrame, header: bool, marked: pl.Expr | None = FORMULAS) -> str:

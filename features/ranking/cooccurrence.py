@@ -1,10 +1,10 @@
 """What stored sessions say of the items that might follow a prefix. The loops behind signals."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.neighbours import Neighbours
 from mgmi.features.ranking.top_k import NONE, largest
 

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.top_k import largest
 
 

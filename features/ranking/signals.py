@@ -1,12 +1,12 @@
 """Ranking signals: what a history says of each candidate for a prefix's next click."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr, distinct_pairs
 from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.cooccurrence import COOCCURRENCE, gather_cooccurrence
 from mgmi.features.ranking.neighbours import Search, find_neighbours
 from mgmi.features.ranking.top_k import NONE

@@ -1,8 +1,9 @@
 """The best few of many scores, and the rank of one, without sorting."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from mgmi.features.kernels import njit
 
 NONE = -1
 """In place of an item, where fewer than k are left."""

@@ -70,7 +70,7 @@ class Communities(NamedTuple):
 
 
 def too_slow(method: str, tags: int, edges: pl.DataFrame) -> str | None:
-    """Why a method is not run on this graph, if it is not."""
+    """Say why a method is too slow for this graph, or return None."""
     if method not in METHODS:
         raise InputError(f'there is no method "{method}". Choose from: {", ".join(METHODS)}.')
     _, max_tags, max_degree = METHODS[method]

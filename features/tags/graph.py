@@ -16,7 +16,7 @@ NEIGHBOURS = 15
 
 
 def tag_graph(taggings: pl.DataFrame) -> pl.DataFrame:
-    """`tag_a < tag_b`, `weight`: the edges that either end counts among its strongest.
+    """Return the edges `tag_a < tag_b`, with `weight`, that are among either end's strongest.
 
     The weight is the cosine of the two tags' counts over resources, summed over the resources
     where the second is a leading tag; of the two directions, the larger.
@@ -39,7 +39,7 @@ def tag_graph(taggings: pl.DataFrame) -> pl.DataFrame:
 
 
 def leading(item_tags: csr_array) -> csr_array:
-    """1 at each resource's most used tags. Of equals, the one on more resources leads."""
+    """Mark each resource's most used tags with 1. Of equals, the one on more resources leads."""
     entries = item_tags.tocoo()
     spread = np.bincount(entries.col)
     order = np.lexsort((-spread[entries.col], -entries.data, entries.row))

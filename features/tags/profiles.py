@@ -19,32 +19,32 @@ def numbered(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def counts(taggings: pl.DataFrame, rows: str, columns: str) -> csr_array:
-    """How often each pair of numbers occurs."""
+    """Count how often each pair of numbers occurs."""
     places = taggings[rows].to_numpy(), taggings[columns].to_numpy()
     return csr_array((np.ones(len(taggings), np.float32), places))
 
 
 def tagged_items(taggings: pl.DataFrame) -> csr_array:
-    """(users, items): 1 where the user tagged the resource, with however many tags."""
+    """Return (users, items), with 1 where the user has tagged the resource."""
     return counts(taggings, "user_num", "item_num").sign()
 
 
 def by_community(item_tags: csr_array, community: NDArray[np.int32]) -> csr_array:
-    """(items, communities): the counts of each community's tags, summed."""
+    """Return (items, communities), with the summed counts of each community's tags."""
     entries = item_tags.tocoo()
     return csr_array((entries.data, (entries.row, community[entries.col])))
 
 
 def user_shares(tagged: csr_array, item_shares: csr_array) -> csr_array:
-    """A user's profile is the mean profile of their resources, so it holds others' tags too."""
+    """Return each user's profile: the mean of their resources', which holds others' tags too."""
     return shares(tagged @ item_shares)
 
 
 def shares(matrix: csr_array) -> csr_array:
-    """Each row scaled to sum to 1."""
+    """Scale each row to sum to 1."""
     return diags_array(1 / matrix.sum(axis=1)) @ matrix
 
 
 def unit_rows(matrix: csr_array) -> csr_array:
-    """Each row scaled to length 1."""
+    """Scale each row to length 1."""
     return diags_array(matrix.power(2).sum(axis=1) ** -0.5) @ matrix

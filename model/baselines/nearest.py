@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
 from mgmi.features.dataset.history import History
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.neighbours import Search, find_neighbours
 from mgmi.model.base import Model
 from mgmi.model.nn.batch import Batch

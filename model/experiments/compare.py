@@ -16,16 +16,17 @@ from mgmi.model.experiments import published, variants
 from mgmi.model.experiments.comparison import FOLDER, Comparison, Kind
 from mgmi.model.experiments.results import summarise
 from mgmi.model.experiments.reuse import digest, runs_for
-from mgmi.model.experiments.variants import Terms, Variant
-from mgmi.model.nn.hardware import choose_device
+from mgmi.model.experiments.variants import Setup, Variant
+from mgmi.model.nn.hardware import Device, choose_device
 from mgmi.model.registry import MODELS
 from mgmi.model.runs.plan import require_targets
 from mgmi.model.runs.record import Run
+from mgmi.model.settings import Recipe
 
 log = logging.getLogger("mgmi")
 
 QUICK = ("pop", "s-pop", "sknn", "stan", "stamp", "mgmi")
-MOST_SEEDS = 100
+MAX_SEEDS = 100
 
 
 def compare(
@@ -36,46 +37,73 @@ def compare(
     ablate: str | None = None,
     additions: bool = False,
     sweep: tuple[str, Sequence[Any]] | None = None,
-    recipe: str = "fast",
+    recipe: Recipe | str = "fast",
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
     rerank: bool = False,
-    device: str = "auto",
+    device: Device | str = "auto",
 ) -> Comparison:
-    """Compare `models` (["all"] for every one), the variants of the model `ablate`, or the values
-    of one setting of one model, with the seeds from 0. The result is also saved in the store.
+    """Compare models, a model's ablations, or the values of one setting, with intervals.
 
-    `additions` ablates what the fast recipe adds to the paper's model. A key of `settings` goes
-    to each model that has it; "stamp.dim" goes to that model alone.
+    Finished runs with the same store, code and settings are reused. The result is also saved in
+    the store, where the report finds it.
+
+    Args:
+        out: A store, or its folder.
+        models: The models' names, or `["all"]`. The default is a quick set of six, or for a sweep
+            `mgmi`.
+        seeds: How many seeds, from 0, each network is averaged over.
+        ablate: A model to compare with the variants of its paper, in place of `models`.
+        additions: With `ablate`, leave out each thing that the fast recipe adds instead.
+        sweep: A setting, or `price_levels`, and the values to give it.
+        recipe: `fast`, or `paper` for each paper's own settings.
+        epochs: The most passes over training, for every network.
+        settings: Changes to the recipe. `dim` goes to each model that has it, and `stamp.dim` to
+            that model alone.
+        rerank: Whether every model gets a re-ranker.
+        device: Where networks are trained and scored.
+
+    Returns:
+        The comparison, whose `results` are best first.
+
+    Raises:
+        InputError: A name or a setting is unknown, or the store has no test targets.
     """
     store, chosen = Store.open(out), choose_device(device)
     names = model_names(split_commas(models), ablate, additions, sweep is not None)
-    if not 1 <= seeds <= MOST_SEEDS:
-        raise InputError(f"--seeds is {seeds}. Give a count from 1 to {MOST_SEEDS}.")
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"--seeds is {seeds}. Give a count from 1 to {MAX_SEEDS}.")
     if rerank and recipe == "paper":
         raise InputError("the paper recipe has no re-ranker. Leave out --rerank or --recipe.")
     require_targets(store, "test")
     if ablate or sweep:
         require_targets(store, "valid")
 
-    terms = Terms(store, recipe, seeds, rerank)
-    changes = variants.shared_out(names, settings or {}, epochs)
+    setup = Setup(store, recipe, seeds, rerank)
+    changes = variants.settings_by_model(names, settings or {}, epochs)
     kind: Kind = "models"
     model, title, skipped = names[0], "Models", dict[str, str]()
     if ablate:
         kind = "additions" if additions else "ablation"
         title = f"Ablation of {model}" + "'s additions" * additions
-        sides, skipped = variants.ablation(terms, model, changes[model], additions)
+        compared, skipped = variants.ablation(setup, model, changes[model], additions)
     elif sweep:
         kind, title = "sweep", f"Sweep of {model} over {sweep[0]}"
-        sides = variants.sweep(terms, model, changes[model], *sweep)
+        compared = variants.sweep(setup, model, changes[model], *sweep)
     else:
-        sides = [Variant(name, {}, terms.plans(name, changes[name])) for name in names]
+        compared = [Variant(name, {}, setup.plans(name, changes[name])) for name in names]
 
-    plans = {f"{side.label}, seed {plan.seed}": plan for side in sides for plan in side.plans}
+    plans = {
+        f"{variant.label}, seed {plan.seed}": plan for variant in compared for plan in variant.plans
+    }
     found = runs_for(store, plans, chosen)
-    runs = [[found[f"{side.label}, seed {plan.seed}"] for plan in side.plans] for side in sides]
-    results, sessions = summarise(kind, store.manifest, list(zip(sides, runs, strict=True)), rerank)
+    runs = [
+        [found[f"{variant.label}, seed {plan.seed}"] for plan in variant.plans]
+        for variant in compared
+    ]
+    results, sessions = summarise(
+        kind, store.manifest, list(zip(compared, runs, strict=True)), rerank
+    )
     comparison = Comparison(
         kind=kind,
         title=title,
@@ -94,7 +122,8 @@ def compare(
         finished_at=datetime.now(UTC),
     )
     comparison.notes.extend(caveats(comparison, store.manifest, list(found.values())))
-    name = digest({title: plan.model_dump() for title, plan in plans.items()})
+    # The same comparison by other code has the same name, and so gives way to this one.
+    name = digest({title: plan.model_dump(exclude={"code"}) for title, plan in plans.items()})
     with new_file(file := store.path / FOLDER / f"{kind}-{name}.json") as draft:
         draft.write_bytes(comparison.model_dump_json(indent=2).encode())
     log.info(f"Saved {file}")

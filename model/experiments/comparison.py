@@ -19,7 +19,7 @@ Verdict = Literal["clear gain", "no clear gain", "clear loss"]
 
 
 class Difference(Frozen):
-    """One result less another, in points, with its paired 95% interval."""
+    """A difference is one result less another, in points, with its paired 95% interval."""
 
     against: str
     """The other result's label."""
@@ -29,7 +29,7 @@ class Difference(Frozen):
 
 
 class Result(Frozen):
-    """A model or a variant. Figures are in percent, and are means over its runs."""
+    """A result is that of one model or variant. Figures are in percent, and means over its runs."""
 
     label: str
     model: str
@@ -53,6 +53,8 @@ class Result(Frozen):
 
 
 class Comparison(Frozen):
+    """A comparison holds the results of its models or variants, and how they were made."""
+
     format: Literal[1] = 1
     kind: Kind
     title: str
@@ -78,11 +80,11 @@ class Comparison(Frozen):
 
 
 def saved_comparisons(store: Path) -> list[Comparison]:
-    """Oldest first. Those of an earlier build of the store have another fingerprint."""
+    """Return a store's comparisons, oldest first, those of its earlier builds included."""
     found = []
     for file in (store / FOLDER).glob("[!.]*.json"):
         try:
             found.append(Comparison.model_validate_json(file.read_bytes()))
-        except ValidationError:
+        except (ValidationError, OSError):
             log.warning(f"Left out {file}: it is damaged, or from a newer mgmi.")
     return sorted(found, key=lambda comparison: comparison.finished_at)

@@ -76,7 +76,7 @@ ABLATIONS = {
 
 
 def published(manifest: Manifest, model: str, label: str) -> dict[str, float]:
-    """The paper's figures for a model or for one of its ablations. Empty if it has none."""
+    """Return the paper's figures for a model or one of its ablations, if it has any."""
     source = manifest.source
     if manifest.protocol != "cohhn" or model not in MODELS.get(source, {}):
         return {}

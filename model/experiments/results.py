@@ -22,8 +22,8 @@ LENGTHS = {"1": (1, 1), "2": (2, 2), "3-5": (3, 5), "6-10": (6, 10), "11+": (11,
 
 
 @dataclass(frozen=True)
-class Tested:
-    """One run's test, with or without its re-ranker."""
+class RunResult:
+    """This holds one run's test scores, with or without its re-ranker."""
 
     scores: Scores
     counts: NDArray[np.int64]
@@ -32,7 +32,7 @@ class Tested:
     """For each measure, its sum over each test session's targets."""
 
     @classmethod
-    def read(cls, run: Run, rerank: bool) -> "Tested":
+    def read(cls, run: Run, rerank: bool) -> "RunResult":
         record = run.record
         scores = (None if rerank else record.test_without_rerank) or record.test or {}
         columns = ["session_num", "position", "rank" if rerank else "rank_without_rerank"]
@@ -50,10 +50,10 @@ class Tested:
 def summarise(
     kind: Kind, manifest: Manifest, sides: list[tuple[Variant, list[Run]]], rerank: bool
 ) -> tuple[list[Result], int]:
-    """The results, best first, and the number of test sessions behind them."""
+    """Return the results, best first, and the number of test sessions behind them."""
     results, sums = [], {}
     for variant, runs in sides:
-        tests, model = [Tested.read(run, rerank) for run in runs], runs[0].record.model
+        tests, model = [RunResult.read(run, rerank) for run in runs], runs[0].record.model
         counts, measures = tests[0].counts, list(tests[0].sums)
         for name in measures:
             sums[variant.label, name] = np.mean([test.sums[name] for test in tests], 0)
@@ -97,18 +97,18 @@ def mean_scores(each: list[Scores]) -> Scores:
 def add_intervals(
     kind: Kind, results: list[Result], errors: dict[tuple[str, str], NDArray[np.float64]]
 ) -> None:
-    """`errors` holds the resampling errors of each label and measure."""
+    """Fill in margins and differences, from the bootstrap errors of each label and measure."""
     by_label = {result.label: result for result in results}
     for (label, measure), own in errors.items():
         result = by_label[label]
         result.margins[measure] = margin(own)
-        if other := rival(kind, [each for each in results if each is not result], measure):
+        if other := reference(kind, [each for each in results if each is not result], measure):
             paired = margin(own - errors[other.label, measure])
             result.differences[measure] = difference(result, other, measure, paired)
 
 
-def rival(kind: Kind, others: list[Result], measure: str) -> Result | None:
-    """What a result is held against. `others` are best first."""
+def reference(kind: Kind, others: list[Result], measure: str) -> Result | None:
+    """Return the result to take a difference from. `others` are best first."""
     if kind == "models":
         return max(others, key=lambda other: other.test[measure], default=None)
     if kind == "sweep":
@@ -117,7 +117,7 @@ def rival(kind: Kind, others: list[Result], measure: str) -> Result | None:
 
 
 def difference(result: Result, other: Result, measure: str, session_margin: float) -> Difference:
-    """Its interval holds both the luck of the sessions and that of the seeds."""
+    """Return the paired difference. Its interval covers the variance of sessions and of seeds."""
     points = result.test[measure] - other.test[measure]
     sides = [(each.seed_deviations.get(measure, 0), len(each.runs)) for each in (result, other)]
     both = hypot(session_margin, seed_margin(sides))

@@ -1,4 +1,4 @@
-"""A finished run for each plan: one that exists, else one that is resumed or fitted now."""
+"""Getting a finished run for each plan, by reusing, resuming or fitting one."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ log = logging.getLogger("mgmi")
 
 
 def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> dict[str, Run]:
-    """`plans` and the result are by title. Two callers at once share the fits between them."""
+    """Return a run for each titled plan. Two callers at once share the fits between them."""
     found = reusable(store, plans, warn=True)
     if found:
         log.info(f"Reusing {len(found)} of {len(plans)} runs.")
@@ -37,7 +37,7 @@ def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> d
 
 
 def reusable(store: Store, plans: Mapping[str, Plan], warn: bool = False) -> dict[str, Run]:
-    """A run with a re-ranker holds the bare result too, so it can stand in for a bare run."""
+    """Return the runs that exist. A re-ranked run holds the bare result too, so it fits both."""
     finished = [(run.record.plan, run) for run in finished_runs(store.path, warn)]
     finished += [(plan.model_copy(update={"rerank": False}), run) for plan, run in finished]
     matches = {title: [run for had, run in finished if had == plans[title]] for title in plans}
@@ -45,7 +45,10 @@ def reusable(store: Store, plans: Mapping[str, Plan], warn: bool = False) -> dic
 
 
 def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, place: str) -> bool:
-    """The folder's name follows from the plan, so it holds any interrupted fit of it."""
+    """Fit a plan unless another process is doing so, and say whether it was fitted.
+
+    The folder's name follows from the plan, so it holds any interrupted fit of it.
+    """
     name, numbers = f"{COMPARED}{plan.model}-{digest(plan.model_dump())}", count(2)
     folder = store.path / "runs" / name
     while (folder / RECORD).exists() and not reusable(store, {title: plan}):  # It is damaged.

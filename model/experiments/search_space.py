@@ -32,7 +32,7 @@ VALUES = {
 
 
 def search_space(plan: Plan, fixed: Collection[str]) -> dict[str, list[Any]]:
-    """For each of the plan's settings that is tuned, its values in ascending order."""
+    """Return the values to try for each tuned setting, in ascending order."""
     kind, space = model_class(plan.model).settings_class, {}
     for name, own in plan.settings.items():
         scaled = [type(own)(round(own * factor, 8)) for factor in FACTORS.get(name, ())]

@@ -3,7 +3,8 @@
 import logging
 import math
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from os import PathLike, fspath
 from pathlib import Path
@@ -21,9 +22,10 @@ from mgmi.features.store.store import Store
 from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.experiments.reuse import digest
 from mgmi.model.experiments.search_space import search_space
-from mgmi.model.nn.hardware import choose_device
+from mgmi.model.nn.hardware import Device, choose_device, training_resources
 from mgmi.model.runs.plan import make_plan, require_targets
 from mgmi.model.runs.record import Plan, Scores
+from mgmi.model.settings import Recipe
 from mgmi.model.training.selection import validate
 
 with extra("tune"):
@@ -36,6 +38,8 @@ RANDOM_TRIALS = 5
 
 
 class Trial(Frozen):
+    """A trial is one set of settings, scored on validation."""
+
     changes: dict[str, Any]
     """Where its settings differ from the study's plan."""
     seconds: float
@@ -44,7 +48,7 @@ class Trial(Frozen):
 
 
 class Study(Frozen):
-    """All that a search has learned, and all that it needs to go on. Its file is this, as JSON."""
+    """A study holds a search's trials and all that it needs to go on. It is saved as JSON."""
 
     plan: Plan
     """The recipe with the user's settings, which is the first trial."""
@@ -56,7 +60,7 @@ class Study(Frozen):
 
     @property
     def ranking(self) -> list[int]:
-        """The places of the trials that have a score, best first."""
+        """The indices of the trials that have a score, best first."""
         scored = {place: trial.valid for place, trial in enumerate(self.trials) if trial.valid}
         return sorted(scored, key=lambda place: -selection_metric(scored[place]))
 
@@ -66,7 +70,7 @@ class Study(Frozen):
         return self.fixed | self.trials[self.ranking[0]].changes
 
     def command(self, out: str | PathLike[str]) -> str:
-        """The shell line that fits the best settings."""
+        """Return the shell command that fits the best settings."""
         words = ["mgmi", "fit", fspath(out), "--model", self.plan.model]
         words += ["--recipe", self.plan.recipe] * (self.plan.recipe != "fast")
         words += ["--seed", str(self.plan.seed)] * (self.plan.seed != 0)
@@ -81,16 +85,33 @@ def tune(
     *,
     minutes: float = 10,
     trials: int | None = None,
-    recipe: str = "fast",
+    recipe: Recipe | str = "fast",
     epochs: int | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    device: Device | str = "auto",
 ) -> Study:
-    """Try settings for `minutes`, or until the study has `trials` of them. The same call again
-    goes on from there.
+    """Search for better settings on validation. The same call again goes on from there.
 
-    A study's first trial is the recipe itself, and runs to its end however long it takes.
+    The first trial is the recipe itself, and runs to its end however long it takes. Test is never
+    read. It needs the extra `tune`.
+
+    Args:
+        out: A store, or its folder.
+        model: The model's name.
+        minutes: How long this call may search.
+        trials: Stop once the study has this many trials, those of earlier calls included.
+        recipe: The settings that the search starts from: `fast` or `paper`.
+        epochs: Hold the passes over training at this number.
+        seed: The seed of every trial.
+        settings: Changes to the recipe. They are held, and not tuned.
+        device: Where networks are trained and scored.
+
+    Returns:
+        The study. Its `best` is what to give to `fit` as `settings`.
+
+    Raises:
+        InputError: The store has no validation targets, or nothing is left to tune.
     """
     deadline = perf_counter() + 60 * minutes
     if not minutes >= 0:
@@ -109,7 +130,7 @@ def tune(
     file = store.path / "studies" / f"{model}-{digest(study.model_dump())}" / "study.json"
     most = min(trials or math.inf, math.prod(map(len, space.values())))
 
-    with parents_of(file), locked(file.parent):
+    with parents_of(file), locked(file.parent), training_resources():
         if file.exists():
             study = read_study(file)
             log.info(f"Going on after trial {len(study.trials)}.")
@@ -147,10 +168,22 @@ def next_trial(store: Store, study: Study, device: torch.device, deadline: float
     return Trial(changes=changes, seconds=perf_counter() - start, valid=valid)
 
 
-def propose(study: Study) -> dict[str, Any]:
-    """Changes that have not been tried. They follow from the trials so far and nothing else, so
-    a resumed study goes where an unbroken one does."""
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
+
+
+@quiet_optuna()
+def propose(study: Study) -> dict[str, Any]:
+    """Return changes that have not been tried.
+
+    They follow from the trials so far alone, so a resumed study goes where an unbroken one does.
+    """
     own, space = study.plan.settings, study.space
     places: dict[str, optuna.distributions.BaseDistribution] = {
         name: optuna.distributions.IntDistribution(0, len(values) - 1)

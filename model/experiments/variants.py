@@ -1,4 +1,4 @@
-"""What a comparison sets side by side: models, a model's ablations, or the values of a setting."""
+"""The variants of a comparison: models, a model's ablations, or the values of a setting."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from mgmi.model.runs.record import Plan
 
 FULL = "full model"
 PRICE_LEVELS = "price_levels"
-NEEDS = {
+COLUMN_OF_SETTING = {
     "price": ("price_level", "price levels"),
     PRICE_LEVELS: ("price", "prices"),
     "category": ("category_id", "categories"),
@@ -30,8 +30,8 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What all sides of a comparison have in common."""
+class Setup:
+    """The setup is what all variants of a comparison have in common."""
 
     store: Store
     recipe: str
@@ -39,7 +39,7 @@ class Terms:
     rerank: bool
 
     def plans(self, model: str, settings: Mapping[str, Any]) -> list[Plan]:
-        """A model that only counts comes out the same with any seed, so it is fitted once."""
+        """Return a plan for each seed. A baseline with no randomness gets only one."""
         seeds = self.seeds if self.rerank or issubclass(model_class(model), Network) else 1
         return [
             make_plan(self.store, model, self.recipe, seed, settings, self.rerank)
@@ -47,10 +47,10 @@ class Terms:
         ]
 
 
-def shared_out(
+def settings_by_model(
     models: Sequence[str], settings: Mapping[str, Any], epochs: int | None
 ) -> dict[str, dict[str, Any]]:
-    """Each model's changes. KEY goes to every model that has it, and MODEL.KEY to that one."""
+    """Return each model's changes. KEY goes to all that have it, and MODEL.KEY to that one."""
     fields = {model: model_class(model).settings_class.model_fields for model in models}
     changes: dict[str, dict[str, Any]] = {model: {} for model in models}
     if epochs is not None and any("epochs" in each for each in fields.values()):
@@ -67,9 +67,9 @@ def shared_out(
 
 
 def ablation(
-    terms: Terms, model: str, settings: Mapping[str, Any], additions: bool
+    setup: Setup, model: str, settings: Mapping[str, Any], additions: bool
 ) -> tuple[list[Variant], dict[str, str]]:
-    """The full model and its variants, and the reason for each variant that is left out."""
+    """Return the full model and its variants, and the reason for each one left out."""
     wanted = "additions" if additions else "ablations"
     table = getattr(model_class(model).settings_class, wanted)
     if not table:
@@ -78,11 +78,11 @@ def ablation(
             f"{model} has no {wanted}. These models have: {', '.join(having)}. "
             "To vary a setting, use --sweep."
         )
-    full = Variant(FULL, {}, terms.plans(model, settings))
+    full = Variant(FULL, {}, setup.plans(model, settings))
     variants, skipped = [full], {}
     for label, changes in table.items():
-        plans = terms.plans(model, {**settings, **changes})
-        reasons = [why_idle(terms.store, full.plans[0], setting) for setting in changes]
+        plans = setup.plans(model, {**settings, **changes})
+        reasons = [why_no_effect(setup.store, full.plans[0], setting) for setting in changes]
         if plans == full.plans:
             skipped[label] = "it is the full model"
         elif all(reasons):
@@ -98,7 +98,7 @@ def ablation(
 
 
 def sweep(
-    terms: Terms, model: str, settings: Mapping[str, Any], key: str, values: Sequence[Any]
+    setup: Setup, model: str, settings: Mapping[str, Any], key: str, values: Sequence[Any]
 ) -> list[Variant]:
     if key in settings:
         raise InputError(f"{key} is both set and swept. Leave out one of the two.")
@@ -107,24 +107,24 @@ def sweep(
         if key == PRICE_LEVELS:
             if not str(given).isdecimal():
                 raise InputError(f"{key}={given}: give a whole number, such as 10.")
-            store = terms.store.with_price_levels(value := int(given))
-            plans = replace(terms, store=store).plans(model, settings)
+            store = setup.store.with_price_levels(value := int(given))
+            plans = replace(setup, store=store).plans(model, settings)
         else:
-            plans = terms.plans(model, {**settings, key: given})
+            plans = setup.plans(model, {**settings, key: given})
             value = plans[0].settings[key]
         variants[value] = Variant(f"{key}={value}", {key: value}, plans)
     if len(variants) < 2:
         raise InputError(f"a sweep needs two or more values. Write --sweep {key}=V1,V2.")
-    if reason := why_idle(terms.store, plans[0], key):
+    if reason := why_no_effect(setup.store, plans[0], key):
         raise InputError(f"{key} can make no difference: {reason}. Sweep another setting.")
     return list(variants.values())
 
 
-def why_idle(store: Store, plan: Plan, setting: str) -> str:
-    """Why changing a setting cannot teach the planned model anything. Empty if it can."""
-    if setting not in NEEDS:
+def why_no_effect(store: Store, plan: Plan, setting: str) -> str:
+    """Say why a setting can have no effect on the planned model, or return an empty text."""
+    if setting not in COLUMN_OF_SETTING:
         return ""
-    column, name = NEEDS[setting]
+    column, name = COLUMN_OF_SETTING[setting]
     known = store.items.head(store.manifest.counts.splits["train"].known_items)
     if known[column].n_unique() < 2:
         return f"this store has no {name} that tell its items apart"

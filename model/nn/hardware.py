@@ -4,19 +4,33 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mgmi.features.errors import InputError
+from mgmi.features.io.machine import cpu_quota, default_variable
 
-ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+Device = Literal["auto", "cpu", "cuda"]
+
+ONE_DNN = (
+    torch.backends.mkl.is_available()
+    and torch.backends.mkldnn.is_available()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # It is private, so it may go.
+)
+CUBLAS_CONFIG = "CUBLAS_WORKSPACE_CONFIG"
+
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+MMAP_THRESHOLD = 32 << 20
+"""The most that glibc 2.34 and older accept."""
 
 
 def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
+    if name not in get_args(Device):
         raise InputError(f'there is no device "{name}". Use auto, cpu or cuda.')
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("torch finds no CUDA device here. Use --device cpu.")
@@ -24,24 +38,27 @@ def choose_device(name: str) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 for training where the hardware has it. Where it is emulated, it is slower."""
+    """Train in bfloat16 where the hardware has it. Where it is emulated, it is slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 def working_type(device: torch.device) -> torch.dtype:
-    """The type that matrix products run in at this moment."""
+    """Return the type that matrix products run in at this moment."""
     if torch.is_autocast_enabled(device.type):
         return torch.get_autocast_dtype(device.type)
     return torch.float32
 
 
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. On x86 torch gives float32 products to MKL, which on AMD processors takes up to
-    ten times as long as the oneDNN that torch also carries. That call has no backward pass."""
+    """Compute `F.linear`, through oneDNN where no gradient is needed.
+
+    On x86 torch gives float32 products to MKL, which on AMD processors takes up to ten times as
+    long as the oneDNN that torch also carries.
+    """
     if ONE_DNN and inputs.is_cpu and not torch.is_grad_enabled():
         return torch.ops.mkldnn._linear_pointwise(inputs, weights, bias, "none", [], "")
     return F.linear(inputs, weights, bias)
@@ -49,27 +66,68 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
 
 @contextmanager
 def repeatable(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for a block, and leave the caller's random state as it was."""
+    """Seed torch for a block, and leave the caller's random state and settings as they were."""
     on_gpu = device.type == "cuda"
-    if on_gpu:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    with torch.random.fork_rng([device] if on_gpu else []):
-        torch.manual_seed(seed)
+    with (
+        torch.random.fork_rng([device] if on_gpu else []),
+        deterministic_cuda() if on_gpu else nullcontext(),
+    ):
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every GPU too.
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
         yield
 
 
+@contextmanager
+def deterministic_cuda() -> Iterator[None]:
+    """Use repeatable kernels within a block. A caller's stricter choice stays in force."""
+    with ExitStack() as undo:
+        undo.enter_context(default_variable(CUBLAS_CONFIG, ":4096:8"))
+        if not torch.are_deterministic_algorithms_enabled():
+            warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+            torch.use_deterministic_algorithms(True, warn_only=True)
+            undo.callback(torch.use_deterministic_algorithms, False, warn_only=warn_only)
+        yield
+
+
+@contextmanager
+def at_most_threads(count: int | None) -> Iterator[None]:
+    """Hold torch to so many threads within a block. None sets no limit."""
+    before = torch.get_num_threads()
+    with ExitStack() as undo:
+        if count is not None and count < before:
+            torch.set_num_threads(count)
+            undo.callback(torch.set_num_threads, before)
+        yield
+
+
+@contextmanager
+def training_resources() -> Iterator[None]:
+    """Keep a fit within the CPU quota, and afterwards give back the memory that it has kept."""
+    try:
+        with at_most_threads(None if "OMP_NUM_THREADS" in os.environ else cpu_quota()):
+            yield
+    finally:
+        # glibc has no way back to its own sliding thresholds. These are where they stop sliding.
+        set_malloc(trim_threshold=2 * MMAP_THRESHOLD)
+        return_freed_memory()
+
+
 def reuse_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and each step then pays a third of its time
-    in page faults to get them again. Tell it to keep them."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 128 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)
+    """Have glibc keep freed blocks, or a step pays a third of its time in page faults."""
+    set_malloc(trim_threshold=1 << 30)
+
+
+def set_malloc(trim_threshold: int) -> None:
+    """Set glibc's thresholds for returning memory, unless the user has."""
+    names = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_")
+    tuned = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or os.environ.keys() & names
+    # Setting either threshold freezes both, so set the second only if the first is accepted.
+    if GLIBC and not tuned and GLIBC.mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD):
+        GLIBC.mallopt(M_TRIM_THRESHOLD, trim_threshold)
 
 
 def return_freed_memory() -> None:
     """Give back what `reuse_freed_memory` has kept, or the next stage's needs would add to it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if GLIBC:
+        GLIBC.malloc_trim(0)

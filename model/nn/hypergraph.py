@@ -13,12 +13,16 @@ from mgmi.model.nn.hardware import working_type
 
 
 class Hypergraph(nn.Module):
-    """Items, joined by a hyperedge for each session. H is their incidence matrix."""
+    """The items are nodes, and each session is a hyperedge. H is their incidence matrix."""
 
     edge_offsets: Tensor
     edge_items: Tensor
     item_offsets: Tensor
     item_edges: Tensor
+    degree: Tensor
+    edge_scale: Tensor
+    item_scale: Tensor
+    isolated: Tensor
 
     def __init__(self, history: History) -> None:
         super().__init__()
@@ -27,6 +31,8 @@ class Hypergraph(nn.Module):
         names = ("edge_offsets", "edge_items", "item_offsets", "item_edges")
         for name, array in zip(names, arrays, strict=True):
             self.register_buffer(name, torch.tensor(array, dtype=torch.int32), persistent=False)
+        for name in ("degree", "edge_scale", "item_scale", "isolated"):  # `hide` fills these.
+            self.register_buffer(name, None, persistent=False)
         self.hide(None)
 
     def hide(self, sessions: NDArray[np.int64] | None) -> None:
@@ -43,11 +49,11 @@ class Hypergraph(nn.Module):
         self.isolated = (self.degree == 0).nonzero()[:, 0]
 
     def propagate(self, vectors: Tensor) -> Tensor:
-        """D^-1 H B^-1 H^T vectors. An item in no hyperedge keeps its own vector."""
+        """Return D^-1 H B^-1 H^T vectors. An item in no hyperedge keeps its own vector."""
         return Propagation.apply(vectors, self)  # type: ignore[no-untyped-call]
 
     def convolve(self, vectors: Tensor, layers: int) -> Tensor:
-        """The sum of layers 1..L of Eq. 11, where `vectors` is layer 0."""
+        """Return the sum of layers 1..L of Eq. 11, where `vectors` is layer 0."""
         total = torch.zeros_like(vectors)
         for _ in range(layers):
             vectors = self.propagate(vectors)
@@ -55,7 +61,7 @@ class Hypergraph(nn.Module):
         return total
 
     def spread(self, vectors: Tensor, dtype: torch.dtype) -> Tensor:
-        """H B^-1 H^T vectors, through the incidence: far fewer entries than the product has."""
+        """Return H B^-1 H^T vectors, through H itself, which is far sparser than the product."""
         vectors = vectors.to(dtype)
         edges = F.embedding_bag(self.edge_items, vectors, self.edge_offsets[:-1], mode="sum")
         edges *= self.edge_scale.to(dtype)

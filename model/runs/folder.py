@@ -19,7 +19,7 @@ log = logging.getLogger("mgmi")
 
 CHECKPOINT = "checkpoint.safetensors"
 COMPARED = "compare-"
-"""The start of the names of a comparison's runs, which that comparison resumes."""
+"""The names of a comparison's runs start with this. Only that comparison resumes them."""
 
 
 def check_name(name: str) -> None:
@@ -44,7 +44,7 @@ def claim_folder(store: Path, name: str) -> Path:
 
 
 def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:
-    """The unfinished runs that nobody is fitting, latest first; given a name, only of that name."""
+    """Return the unfinished runs that nobody is fitting, latest first, or those of one name."""
     found = []
     for file in (store / "runs").glob(f"*/{PLAN}"):
         folder = file.parent

@@ -35,7 +35,7 @@ def make_plan(
     rerank: bool = True,
     all_data: bool = False,
 ) -> Plan:
-    """The recipe's settings with the `changes`, which may be given as text, checked."""
+    """Return the plan of a recipe with `changes`, which are checked and may be given as text."""
     if recipe not in RECIPES:
         raise InputError(f'there is no recipe "{recipe}". Use fast or paper.')
     if not 0 <= seed < 1 << 32:
@@ -59,7 +59,7 @@ def make_plan(
 
 
 def for_size(kind: type[NetworkSettings], train: SplitCounts) -> dict[str, Any]:
-    """The defaults that depend on the log's size."""
+    """Return the defaults that depend on the log's size."""
     values: dict[str, Any] = {}
     if DENSE * train.known_items <= train.targets <= SMALL:
         values["epochs"] = 2 * kind.model_fields["epochs"].default
@@ -79,7 +79,7 @@ def require_targets(store: Store, split: Split) -> None:
 def plan_to_resume(
     store: Store, asked: Plan, name: str | None, any_model: bool
 ) -> tuple[Path | None, Plan]:
-    """The latest interrupted fit with the asked plan or, if nothing was asked, with any."""
+    """Find the latest interrupted fit with the asked plan or, if no option was given, with any."""
     found = []
     for folder, plan in interrupted(store.path, name):
         if not store.has_data_of(plan.fingerprint, plan.price_levels):

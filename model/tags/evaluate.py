@@ -41,7 +41,7 @@ WINDOW latest_first AS (
 def hold_out(
     taggings: pl.DataFrame, split: Literal["valid", "test"], seed: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The taggings before a split, numbered anew, and the split's `user_id`, `item_id` pairs."""
+    """Return the taggings before a split, numbered anew, and the split's user-item pairs."""
     with connect() as connection:
         connection.register("taggings", taggings.select("user_id", "item_id", "time"))
         resources = connection.sql(FIFTHS, params={"seed": seed}).pl()
@@ -53,8 +53,8 @@ def hold_out(
     return numbered(train), targets.select("user_id", "item_id")
 
 
-class Trial:
-    """One split under one seed: the graph of what is left, and the held-out resources."""
+class Holdout:
+    """A holdout has one split's held-out resources, and the graph of the taggings before them."""
 
     def __init__(self, taggings: pl.DataFrame, split: Literal["valid", "test"], seed: int) -> None:
         self.train, targets = hold_out(taggings, split, seed)
@@ -72,7 +72,7 @@ class Trial:
         return self.accuracy(TagScorer(self.train, community).scores)
 
     def baselines(self) -> dict[str, Accuracy]:
-        """The same match with overall popularity in place of communities, and popularity alone."""
+        """Score the same match with overall popularity for communities, and popularity alone."""
         taggers = self.tagged.sum(axis=0)
         match = TagScorer(self.train, np.zeros(self.train["tag_num"].n_unique(), np.int32)).match
         return {
@@ -81,7 +81,7 @@ class Trial:
         }
 
     def accuracy(self, score: Callable[[NDArray[np.int32]], UserScores]) -> Accuracy:
-        """Means over users, in percent. Only the counts where no user has enough resources."""
+        """Return means over users, in percent; or only the counts, if no user can be scored."""
         result: Accuracy = {"users": len(self.users), "targets": len(self.items)}
         if not len(self.users):
             return result
@@ -97,7 +97,7 @@ class Trial:
         return result
 
     def ranks(self, score: Callable[[NDArray[np.int32]], UserScores]) -> NDArray[np.int32]:
-        """Exact up to the last cutoff. A tie counts against the target, and 0 is a miss."""
+        """Rank the targets, exactly to the last cutoff. A tie counts against, and 0 is a miss."""
         ranks = np.zeros(len(self.items), np.int32)
         for start in range(0, len(self.users), BLOCK):
             users = self.users[start : start + BLOCK]

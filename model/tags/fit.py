@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Required, TypedDict
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import parquet_bytes
@@ -18,9 +18,21 @@ from mgmi.features.tags.communities import METHODS, find_communities, too_slow
 from mgmi.features.tags.graph import tag_graph
 from mgmi.features.tags.profiles import numbered
 from mgmi.features.tags.tables import tag_tables
-from mgmi.model.tags.evaluate import Trial
+from mgmi.model.tags.evaluate import Holdout
 
 log = logging.getLogger("mgmi")
+
+
+class MethodResult(TypedDict, total=False):
+    """This is one row of `compare_tags`. A skipped method has only `method` and `skipped`."""
+
+    method: Required[str]
+    valid: dict[str, float | None]
+    test: dict[str, float | None]
+    graph: dict[str, float | None]
+    """It describes the communities that test was scored on. A baseline has none."""
+    skipped: str
+    """It gives the reason."""
 
 
 def fit_tags(
@@ -31,7 +43,24 @@ def fit_tags(
     seed: int = 0,
     overwrite: bool = False,
 ) -> TagStore:
-    """Write the tables, from every row. The test score is of a second graph, built without test."""
+    """Find communities of tags, and write them with the graph and the profiles to a folder.
+
+    The tables come from every row. The test score is of a second graph, built without the test
+    resources. It needs the extra `tags`.
+
+    Args:
+        tag_log: The taggings, from `read_tags`.
+        out: The folder to write.
+        method: `leiden`, `louvain`, `label-propagation`, `infomap`, `fast-greedy` or `walktrap`.
+        seed: The same seed gives the same communities.
+        overwrite: Whether to replace a tag folder at `out`.
+
+    Returns:
+        The tag folder, opened. Its `manifest` holds the counts and the scores.
+
+    Raises:
+        InputError: `out` is taken, or the method is unknown or too slow for this graph.
+    """
     taggings = numbered(tag_log.rows)
     counts = {f"{kind}s": taggings[f"{kind}_num"].n_unique() for kind in ("user", "item", "tag")}
     with new_tag_folder(Path(out), overwrite) as draft:
@@ -44,7 +73,7 @@ def fit_tags(
         for name, table in tag_tables(taggings, edges, communities.of_tag).items():
             (draft / f"{name}.parquet").write_bytes(parquet_bytes(table))
         keep_raw_files(tag_log.inputs, draft, Path(out))
-        trial = Trial(taggings, "test", seed)
+        holdout = Holdout(taggings, "test", seed)
         manifest = TagManifest(
             method=method,
             seed=seed,
@@ -53,10 +82,10 @@ def fit_tags(
             counts={"taggings": len(taggings), **counts, "edges": len(edges)},
             dropped=tag_log.dropped,
             graph=communities.summary(),
-            test=trial.with_communities(
-                find_communities(trial.train, trial.edges, method, seed).of_tag
+            test=holdout.with_communities(
+                find_communities(holdout.train, holdout.edges, method, seed).of_tag
             ),
-            baselines=trial.baselines(),
+            baselines=holdout.baselines(),
             files={path.name: checksum(path) for path in sorted(draft.iterdir())},
         )
         (draft / MARKER).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
@@ -65,10 +94,17 @@ def fit_tags(
 
 def compare_tags(
     out: str | PathLike[str], *, methods: Sequence[str] | None = None, seeds: int = 3
-) -> list[dict[str, Any]]:
-    """A row per method, best on validation first, then the baselines, then skipped methods.
+) -> list[MethodResult]:
+    """Compare the methods of finding communities, by the recommender that is built on each.
 
-    Figures are means over the seeds. `graph` describes the graph that test was scored on.
+    Args:
+        out: A tag folder.
+        methods: The methods' names. The default is all six.
+        seeds: How many seeds, from 0, the figures are averaged over.
+
+    Returns:
+        A row for each method, best on validation first; then the baselines; then the methods
+        that were skipped.
     """
     if seeds < 1:
         raise InputError(f"seeds must be 1 or more, not {seeds}.")
@@ -80,24 +116,27 @@ def compare_tags(
     for seed in range(seeds):
         for split in ("valid", "test"):
             log.info(f"Seed {seed}, {split}")
-            trial = Trial(taggings, split, seed)
+            holdout = Holdout(taggings, split, seed)
             for name in (name for name, reason in reasons.items() if not reason):
-                communities = find_communities(trial.train, trial.edges, name, seed)
-                runs[name][split].append(trial.with_communities(communities.of_tag))
+                communities = find_communities(holdout.train, holdout.edges, name, seed)
+                runs[name][split].append(holdout.with_communities(communities.of_tag))
                 if split == "test":
                     runs[name]["graph"].append(communities.summary())
-            for name, accuracy in trial.baselines().items():
+            for name, accuracy in holdout.baselines().items():
                 runs[name][split].append(accuracy)
-    rows: list[dict[str, Any]] = [
-        {"method": name, **{part: means(each) for part, each in parts.items()}}
-        for name, parts in runs.items()
-    ]
-    rows.sort(key=lambda row: (0, -row["valid"].get("Recall@20", 0)) if "graph" in row else (1, 0))
-    return rows + [{"method": name, "skipped": why} for name, why in reasons.items() if why]
+    rows: list[MethodResult] = []
+    for name, parts in runs.items():
+        rows.append({"method": name, "valid": means(parts["valid"]), "test": means(parts["test"])})
+        if "graph" in parts:
+            rows[-1]["graph"] = means(parts["graph"])
+    rows.sort(
+        key=lambda row: (0, -(row["valid"].get("Recall@20") or 0)) if "graph" in row else (1, 0)
+    )
+    return rows + [MethodResult(method=name, skipped=why) for name, why in reasons.items() if why]
 
 
 def means(runs: list[dict[str, Any]]) -> dict[str, float | None]:
-    """By key. Counts stay whole numbers."""
+    """Average each key over the runs. Counts stay whole numbers."""
     result: dict[str, float | None] = {}
     for key, first in runs[0].items():
         values = [run[key] for run in runs]

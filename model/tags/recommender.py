@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mgmi.features.errors import InputError
+from mgmi.features.ids import id_text
 from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.features.tag_store import TagStore
 from mgmi.features.tags.profiles import (
@@ -28,7 +29,7 @@ UserScores = NDArray[np.float32]
 
 
 class TagScorer:
-    """score = how well the tags match * (popularity within the user's interests) ^ 0.45"""
+    """A score is the tags' match times (popularity within the user's interests) ^ 0.45."""
 
     def __init__(self, taggings: pl.DataFrame, community: NDArray[np.int32]) -> None:
         item_tags = counts(taggings, "item_num", "tag_num")
@@ -42,7 +43,7 @@ class TagScorer:
         """(items, communities): P(item | community), over the chance of a random item."""
 
     def match(self, users: NDArray[np.int32]) -> UserScores:
-        """The TF-IDF cosine of each resource with the sum of the user's resources."""
+        """Return the TF-IDF cosine of each resource with the sum of the user's resources."""
         return (self.vectors @ unit_rows(self.tagged[users] @ self.vectors).T.toarray("C")).T
 
     def scores(self, users: NDArray[np.int32]) -> UserScores:
@@ -50,13 +51,13 @@ class TagScorer:
         return self.match(users) * (self.lift @ interests.T.toarray("C")).T ** LIFT_POWER
 
     def reasons(self, user: int, items: NDArray[np.int32]) -> list[int]:
-        """For each resource, the community that gives most of its lift."""
+        """Return the community that gives each resource most of its lift."""
         interests = user_shares(self.tagged[[user]], self.item_shares)
         return self.lift[items].multiply(interests).argmax(axis=1).tolist()
 
 
 def candidates(scores: UserScores, tagged: tuple[NDArray[np.int32], ...]) -> UserScores:
-    """The scores, with -inf for what is tagged already or has nothing to speak for it."""
+    """Return the scores, with -inf for what is tagged already or scores 0."""
     scores = np.ascontiguousarray(np.where(scores > 0, scores, -np.inf))
     scores[tagged] = -np.inf
     return scores
@@ -71,7 +72,7 @@ class Recommendation(TypedDict):
 
 
 class TagRecommender:
-    """`TagRecommender.load(out).recommend(user)`"""
+    """This recommends resources to the users of a tag folder. Make one with `load`."""
 
     def __init__(self, store: TagStore) -> None:
         taggings = store.table("taggings")
@@ -83,13 +84,25 @@ class TagRecommender:
 
     @classmethod
     def load(cls, out: str | PathLike[str]) -> TagRecommender:
+        """Load the recommender of the tag folder `out`."""
         return cls(TagStore.open(out))
 
-    def recommend(self, user_id: str, k: int = 20) -> list[Recommendation]:
-        """Up to `k` resources that the user has not tagged, each with the interest behind it."""
+    def recommend(self, user_id: str | int, k: int = 20) -> list[Recommendation]:
+        """Recommend resources that a user has not tagged.
+
+        Args:
+            user_id: A user of the taggings that were fitted.
+            k: The most resources to return.
+
+        Returns:
+            The resources, best first, each with the community behind it and its leading tags.
+
+        Raises:
+            InputError: The user has no taggings.
+        """
         if k < 1:
             raise InputError(f"k must be 1 or more, not {k}.")
-        user = self.user_ids.index_of(str(user_id))
+        user = self.user_ids.index_of(id_text(user_id, self.user_ids, "user_id"))
         if user is None:
             raise InputError(
                 f'{self.path} has no taggings by the user "{user_id}". Give an id as it stands in '

@@ -4,10 +4,11 @@ import gc
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from importlib import import_module
 from itertools import count
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -15,14 +16,17 @@ from torch import nn
 from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
-NAME_BYTES = 512
-MEETINGS = count()
-PATIENCE = timedelta(days=7)
+T = TypeVar("T")
+
+log = logging.getLogger("mgmi")
+
+GROUP_NUMBERS = count()
+TIMEOUT = timedelta(days=7)
 """The other ranks wait while the first scores test. torch would give up after 30 minutes."""
 
 
 def place() -> tuple[int, int]:
-    """This process's rank, and how many there are."""
+    """Return this process's rank, and the number of ranks."""
     return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
 
 
@@ -36,10 +40,18 @@ def joined(device: torch.device) -> Iterator[None]:
     if not dist.is_torchelastic_launched() or dist.is_initialized():
         yield
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    if not is_first():
-        logging.getLogger("mgmi").setLevel(logging.WARNING)
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            undo.enter_context(torch.cuda.device(int(os.environ["LOCAL_RANK"])))
+        if not is_first():
+            undo.callback(log.setLevel, log.level)
+            log.setLevel(logging.WARNING)
+        undo.enter_context(process_group(device))
+        yield
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[None]:
     # A group's threads end only when nothing holds it, and one that outlives Python aborts the
     # process. This module would hold the group that exists when DDP first imports it.
     import_module("torch.distributed.nn")
@@ -47,10 +59,10 @@ def joined(device: torch.device) -> Iterator[None]:
     store, rank, ranks = next(rendezvous("env://"))
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-        store=dist.PrefixStore(f"mgmi-{next(MEETINGS)}", store),  # type: ignore[attr-defined]
+        store=dist.PrefixStore(f"mgmi-{next(GROUP_NUMBERS)}", store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=ranks,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     try:
         yield
@@ -59,17 +71,16 @@ def joined(device: torch.device) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def from_first(text: str) -> str:
-    """The first rank's text, on every rank. They wait here for it."""
-    if not dist.is_initialized():
-        return text
-    letters = torch.tensor(list(text.encode().ljust(NAME_BYTES, b"\0")), dtype=torch.uint8)
-    dist.broadcast(letters, 0)
-    return bytes(letters.tolist()).rstrip(b"\0").decode()
+def from_first(value: T) -> T:
+    """Return the first rank's value on every rank. The others wait here for it."""
+    values = [value]
+    if dist.is_initialized():
+        dist.broadcast_object_list(values, src=0, device=torch.device("cpu"))
+    return values[0]
 
 
 def shared(loss: nn.Module) -> nn.Module:
-    """The module, with its gradients averaged over the ranks."""
+    """Wrap the module to have its gradients averaged over the ranks."""
     if not dist.is_initialized():
         return loss
     for module in loss.modules():

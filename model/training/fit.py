@@ -16,7 +16,7 @@ from mgmi.features.io.atomic import flush, new_file, parquet_bytes
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.evaluate import score_sessions
 from mgmi.model.evaluation.metrics import accuracy
-from mgmi.model.nn.hardware import choose_device, return_freed_memory
+from mgmi.model.nn.hardware import choose_device, return_freed_memory, training_resources
 from mgmi.model.ranking.scoring import rank_targets
 from mgmi.model.runs.artifacts import ITEM_COLUMNS, Artifacts
 from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
@@ -70,6 +70,7 @@ def fit(
     return Run.open(folder)
 
 
+@training_resources()
 def run_plan(
     store: Store, plan: Plan, folder: Path, device: torch.device, made_by: Literal["fit", "compare"]
 ) -> None:

@@ -6,8 +6,10 @@ from torch.optim.adam import adam
 
 
 class LazyAdam:
-    """Fused Adam. For a sparse gradient the other rows, and their moments, stay as they are, so a
-    step's cost does not grow with the catalogue. (torch's SparseAdam is neither fused nor decays.)
+    """This is fused Adam, in which a sparse gradient updates only its own rows and their moments.
+
+    A step's cost then does not grow with the catalogue. torch's SparseAdam is not fused, and has no
+    weight decay.
     """
 
     def __init__(
@@ -31,8 +33,9 @@ class LazyAdam:
             if grad is None:
                 continue
             tables = [weights, self.state[f"mean.{name}"], self.state[f"square.{name}"]]
-            if grad.is_sparse:  # Its rows are distinct: ItemEmbedding.rows is read once a step.
-                rows, grad = grad._indices()[0], grad._values()
+            if grad.is_sparse:
+                grad = grad.coalesce()
+                rows, grad = grad.indices()[0], grad.values()
                 parts = [table.index_select(0, rows) for table in tables]
                 gathered += [(table, rows, part) for table, part in zip(tables, parts, strict=True)]
                 tables = parts

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.layout import Layout
 from mgmi.features.errors import InputError
+from mgmi.features.io.machine import default_variable
 
 SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
@@ -124,10 +125,10 @@ def start_spark(scratch: Path, memory: int, master: str | None) -> SparkSession:
     conf.set("spark.sql.warehouse.dir", location(scratch / "warehouse"))
     if master:
         conf.setMaster(master)
-    if not master or master.startswith("local"):
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # Listen on no other network.
+    if local := not master or master.startswith("local"):
         conf.set("spark.ui.enabled", "false")
-    with spark_errors():
+    loopback = default_variable("SPARK_LOCAL_IP", "127.0.0.1")  # Listen on no other network.
+    with spark_errors(), loopback if local else nullcontext():
         return SparkSession.Builder().config(conf=conf).getOrCreate()
 
 

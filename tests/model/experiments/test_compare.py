@@ -14,7 +14,7 @@ from mgmi.features.io.locks import locked
 from mgmi.model import compare, fit
 from mgmi.model.experiments.comparison import saved_comparisons
 from mgmi.model.experiments.results import difference
-from mgmi.model.experiments.variants import shared_out
+from mgmi.model.experiments.variants import settings_by_model
 from mgmi.model.registry import MODELS, model_class
 from mgmi.model.runs.folder import interrupted
 from mgmi.model.runs.plan import make_plan
@@ -190,7 +190,7 @@ def test_a_setting_goes_to_the_models_that_have_it_or_to_the_named_one(out):
     compare(out, ["pop", "sknn", "stan"], epochs=3, settings={"stan.recent": 9, "recent": 7})
     found = {run.record.model: run.record.settings.get("recent") for run in finished_runs(out)}
     assert found == {"pop": None, "sknn": 7, "stan": 9}
-    changes = shared_out(["pop", "stmo", "narm"], {"narm.epochs": 5}, epochs=1)
+    changes = settings_by_model(["pop", "stmo", "narm"], {"narm.epochs": 5}, epochs=1)
     assert changes == {"pop": {}, "stmo": {"epochs": 1}, "narm": {"epochs": 5}}
 
 

@@ -7,7 +7,6 @@ from mgmi.features.errors import InputError
 from mgmi.features.io.locks import locked
 from mgmi.features.store.store import Store
 from mgmi.model import tune
-from mgmi.model.experiments import tune as tuning
 from mgmi.model.experiments.search_space import search_space
 from mgmi.model.registry import MODELS
 from mgmi.model.runs.plan import make_plan
@@ -66,7 +65,7 @@ def test_the_budget_stops_a_trial_that_is_under_way_but_never_the_first(out, mon
 
 def test_a_trial_that_diverges_does_not_end_the_study(out, monkeypatch):
     space = {"learning_rate": [make_plan(Store.open(out), "stmo").settings["learning_rate"], 1e30]}
-    monkeypatch.setattr(tuning, "search_space", lambda *_: space)
+    monkeypatch.setattr("mgmi.model.experiments.tune.search_space", lambda *_: space)
     study = tune(out, "stmo", settings=TINY | {"cosine_scale": 0})
     assert (study.trials[1].valid, study.ranking) == ({}, [0])
 

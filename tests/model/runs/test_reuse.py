@@ -9,7 +9,6 @@ from mgmi.model import Run, compare, fit, tune
 from mgmi.model.runs import plan
 from mgmi.model.runs.code import source_hash
 from mgmi.model.runs.record import finished_runs
-from mgmi.model.training import fit as fitting
 
 
 @pytest.fixture
@@ -49,7 +48,7 @@ def test_other_code_resumes_no_fit(out, monkeypatch, caplog):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(plan, "CODE", "another")
-        patch.setattr(fitting, "run_plan", interrupt)
+        patch.setattr("mgmi.model.training.fit.run_plan", interrupt)
         fit(out, "pop")
     with caplog.at_level("INFO", "mgmi"):
         assert fit(out, "pop", resume=True).path.name == "pop-2"

@@ -6,10 +6,10 @@ import pytest
 
 from mgmi.etl.inputs.taggings import read_tags
 from mgmi.features.errors import InputError
-from mgmi.features.tags import communities as tag_communities
+from mgmi.features.tags import communities
 from mgmi.features.tags.profiles import counts, numbered
-from mgmi.model.tags import evaluate as tag_evaluation
-from mgmi.model.tags.evaluate import Trial, hold_out
+from mgmi.model.tags import evaluate
+from mgmi.model.tags.evaluate import Holdout, hold_out
 from mgmi.model.tags.fit import compare_tags, fit_tags
 from mgmi.model.tags.recommender import TagRecommender, TagScorer
 
@@ -77,7 +77,10 @@ def test_the_latest_resources_are_held_out_whole(log):
 
 def test_held_out_tags_never_reach_the_graph(log):
     secret = pl.when(pl.col("time").dt.day() > 8).then("secret" + pl.col("tag")).otherwise("tag")
-    plain, changed = Trial(log.rows, "test", 0), Trial(log.rows.with_columns(tag=secret), "test", 0)
+    plain, changed = (
+        Holdout(log.rows, "test", 0),
+        Holdout(log.rows.with_columns(tag=secret), "test", 0),
+    )
     assert plain.edges.equals(changed.edges)
     assert plain.baselines() == changed.baselines()
 
@@ -96,24 +99,24 @@ def test_accuracy_follows_the_formula_with_ties_against_the_target(log, levels):
     rows = log.rows.with_columns(
         item_id=pl.when(user_id="jazz-fan0").then("own" + pl.col("item_id")).otherwise("item_id")
     )
-    trial = Trial(rows, "test", 0)
-    scores = np.random.default_rng(0).integers(levels, size=trial.tagged.shape).astype(np.float32)
-    open_scores = np.where(trial.tagged.toarray(), 0, scores)
+    holdout = Holdout(rows, "test", 0)
+    scores = np.random.default_rng(0).integers(levels, size=holdout.tagged.shape).astype(np.float32)
+    open_scores = np.where(holdout.tagged.toarray(), 0, scores)
     ranks = np.array(
         [
             (open_scores[user] >= scores[user, item]).sum() if item >= 0 else np.inf
-            for user, item in zip(trial.users[trial.owners], trial.items, strict=True)
+            for user, item in zip(holdout.users[holdout.owners], holdout.items, strict=True)
         ]
     )
     gain = ((ranks <= 20) / np.log2(ranks + 1)).sum() / 40 / (1 + 1 / np.log2(3))
-    found = trial.accuracy(lambda users: scores[users])
+    found = holdout.accuracy(lambda users: scores[users])
     assert np.isinf(ranks).any()
     assert found["Recall@20"] == pytest.approx(100 * (ranks <= 20).mean())
     assert found["NDCG@20"] == pytest.approx(100 * gain)
 
 
 def test_many_users_are_sampled(log, monkeypatch):
-    monkeypatch.setattr(tag_evaluation, "MAX_USERS", 7)
+    monkeypatch.setattr(evaluate, "MAX_USERS", 7)
     assert hold_out(log.rows, "test", 0)[1]["user_id"].n_unique() == 7
 
 
@@ -124,8 +127,8 @@ def test_row_order_changes_no_table(log, store, tmp_path):
 
 
 def test_a_slow_method_is_skipped_with_the_reason(log, store, tmp_path, monkeypatch):
-    walktrap = tag_communities.METHODS["walktrap"]._replace(max_tags=10)
-    monkeypatch.setitem(tag_communities.METHODS, "walktrap", walktrap)
+    walktrap = communities.METHODS["walktrap"]._replace(max_tags=10)
+    monkeypatch.setitem(communities.METHODS, "walktrap", walktrap)
     leiden, *baselines, skipped = compare_tags(store.path, methods=["walktrap", "leiden"], seeds=1)
     assert leiden["test"] == store.manifest.test
     assert [row["method"] for row in baselines] == ["no communities", "popularity"]
