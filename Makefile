@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-slow
+.PHONY: setup demo docs lint test test-slow
 
 setup: .venv/installed
 
@@ -18,6 +18,13 @@ demo: setup
 	$(BIN)/mgmi fit demo/out
 	$(BIN)/mgmi recommend demo/out 5773203 5773353
 
+docs: setup
+	rm -rf build/reference
+	$(BIN)/pdoc --docformat google --output-directory build/reference mgmi '!mgmi\.' \
+		mgmi.etl.settings mgmi.features.store.manifest mgmi.model.runs.record \
+		mgmi.model.experiments.comparison
+	@echo "Open build/reference/index.html"
+
 # The root folders install as mgmi.*, so checkers and editors read them through .links/.
 lint: setup
 	$(BIN)/ruff check .
@@ -29,4 +36,4 @@ test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not spark and not install"
 
 test-slow: setup
-	$(BIN)/pytest -m "spark or install"
+	$(BIN)/pytest -m "spark or install" --timeout 900 -o faulthandler_timeout=930

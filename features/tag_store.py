@@ -1,13 +1,12 @@
 """A tag folder on disk: Parquet tables, and `tags.json` to say what they are."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import JsonValue
 
@@ -23,10 +22,11 @@ MARKER = "tags.json"
 TABLES = ("taggings", "tags", "tag_graph", "communities", "user_profiles", "item_profiles")
 
 
-class TagLog(NamedTuple):
+@dataclass(frozen=True)
+class TagLog:
     """A tag log holds the taggings that `read_tags` has read, and how it read them."""
 
-    rows: pl.DataFrame
+    rows: "pl.DataFrame"
     """`user_id`, `item_id`, `tag` and `time`, with no triple twice."""
     dropped: dict[str, int]
     inputs: list[Input]
@@ -60,7 +60,7 @@ class TagStore:
         self._files = files
 
     @classmethod
-    def open(cls, out: str | PathLike[str]) -> TagStore:
+    def open(cls, out: str | PathLike[str]) -> Self:
         """Open the tag folder `out`, or raise InputError if it is none or is damaged."""
         return cls(StoreFiles(Path(out), TagManifest))
 
@@ -74,7 +74,7 @@ class TagStore:
         whole = (folder / MARKER).is_file() and (folder / "tag_graph.parquet").is_file()
         return whole or (folder / PENDING / MARKER).is_file()
 
-    def table(self, name: str) -> pl.DataFrame:
+    def table(self, name: str) -> "pl.DataFrame":
         """Read one of the tables that `TABLES` names."""
         import polars as pl
 
@@ -82,7 +82,7 @@ class TagStore:
             raise InputError(f'there is no table "{name}". Choose from: {", ".join(TABLES)}.')
         return pl.read_parquet(self._files.path(f"{name}.parquet"))
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
+    def connect(self) -> "duckdb.DuckDBPyConnection":
         """Return a DuckDB connection with a view for each table."""
         from mgmi.features.store.views import open_tables
 

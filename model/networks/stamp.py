@@ -1,7 +1,8 @@
 """STMO, STMP and STAMP (Liu, Zeng, Mokhosi and Zhang, KDD 2018).
 
 The paper puts a sigmoid on each score before the softmax. Its authors' code does not, nor does
-this. That code also clips input embeddings to length 1.5, which this does not.
+this. That code also clips input embeddings to length 1.5, which this does not. STAMP here adds
+the mean of the clicks to the attention sum, which the paper does not.
 """
 
 from typing import Any, ClassVar, Literal
