@@ -1,6 +1,5 @@
 """Building a store: checking the request, running the pipeline, publishing the result."""
 
-import hashlib
 import os
 import platform
 import re
@@ -11,14 +10,17 @@ from contextlib import closing, contextmanager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from typing import Unpack
 
 import duckdb
 
 from mgmi.etl.engines.engine import DuckEngine, Engine
 from mgmi.etl.engines.memory import memory_limit
 from mgmi.etl.job import Job
-from mgmi.etl.pipeline import make_sessions, write_tables
-from mgmi.etl.reading.files import InputFile, find_files, frame_file, is_store
+from mgmi.etl.options import Options
+from mgmi.etl.pipeline import describe_reading, make_sessions, write_tables
+from mgmi.etl.protocols.by_time import is_given
+from mgmi.etl.reading.files import InputFile, digest, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
 from mgmi.features.errors import InputError, extra
@@ -29,6 +31,7 @@ from mgmi.features.store.manifest import MANIFEST, Manifest
 from mgmi.features.store.store import Store
 
 COLUMN_SETTINGS = [
+    "columns",
     "session",
     "user",
     "gap",
@@ -41,6 +44,8 @@ COLUMN_SETTINGS = [
     "title",
     "attributes",
 ]
+FRAME = "<data frame>"
+"""What the settings record for a catalogue that was no file."""
 SPLIT_SETTINGS = {"split", "test_days"}
 
 
@@ -54,16 +59,30 @@ def build(
     memory: str | None = None,
     engine: str = "duckdb",
     master: str | None = None,
-    **settings: object,
+    **options: Unpack[Options],
 ) -> Store:
     """Build a store in the folder `out`, and open it.
 
-    `raw` is a file, a folder, or a Polars, pandas or Arrow table. `settings` are the fields of
-    `Settings`. `config` names the manifest of an earlier build, whose source and settings then
-    apply unless given here. `overwrite` replaces a store and keeps its runs. `memory`, such as
-    "2GB", is what the engine may use before it spills to disk.
+    Args:
+        source: `events` for any log; or `shopify`, `ga4`, `cosmetics`, `diginetica`, `amazon` or
+            `yoochoose`. None takes the source of `config`.
+        raw: A file, a folder, or a Polars, pandas or Arrow table.
+        out: The store's folder, which must be new or empty unless `overwrite` is set.
+        overwrite: Whether to replace a store in `out`. Its runs stay.
+        config: An earlier store or its manifest, whose options apply unless they are given here.
+        memory: What the engine may use before it spills to disk, such as "2GB".
+        engine: "duckdb" or "spark".
+        master: The URL of Spark's master.
+        **options: The flags of `mgmi etl`, with underscores, as `Options` lists them. `catalog`
+            may be a path or a table, like `raw`.
+
+    Returns:
+        The new store. Its `manifest` says how the log was read, and which rows were dropped.
+
+    Raises:
+        InputError: The files or the options cannot be used. Nothing is written.
     """
-    source, chosen = choose(source, raw, config, settings)
+    source, chosen = choose(source, raw, config, dict(options))
     limit = memory_limit(memory)
     out = Path(out)
     check_destination(out, overwrite)
@@ -72,10 +91,10 @@ def build(
         scratch = draft / "scratch"
         scratch.mkdir()
         files = input_files(raw, scratch, chosen.catalog)
-        catalog = find_files(Path(chosen.catalog), scratch) if chosen.catalog else []
+        catalog = catalog_files(options.get("catalog"), chosen, scratch)
         originals = {file.packed or file.path: file for file in files + catalog}
         with closing(start_engine(engine, master, scratch, limit)) as started:
-            job = Job(started, source, chosen, scratch)
+            job = Job(started, source, chosen, scratch, catalog)
             log = SOURCES[source].read(job, files)
             make_sessions(job, log)
             # Hashed now, because the rest of the work leaves a core idle.
@@ -86,13 +105,14 @@ def build(
         written = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest = Manifest(
             source=source,
-            protocol=chosen.protocol,
+            protocol="given" if is_given(job, log) else chosen.protocol,
             price_levels=job.price_levels,
             settings=chosen.model_dump(mode="json"),
             inputs=described,
             counts=counts,
             has_times=log.has_times,
             baskets=log.baskets,
+            reading=describe_reading(job, log, draft),
             attributes=attributes,
             notes=job.notes,
             files={str(path.relative_to(draft)): checksum(path) for path in written},
@@ -109,6 +129,8 @@ def choose(
 ) -> tuple[str, Settings]:
     if isinstance(catalog := given.get("catalog"), str | PathLike):
         given = given | {"catalog": str(Path(catalog).resolve())}
+    elif catalog is not None:
+        given = given | {"catalog": FRAME}
     if config is not None:
         path = Path(config) / MANIFEST if Path(config).is_dir() else Path(config)
         earlier = Manifest.parse(path.read_bytes(), path)
@@ -119,7 +141,8 @@ def choose(
     if source not in SOURCES:
         raise InputError(f'there is no source "{source}". Choose from: {", ".join(SOURCES)}.')
     settings = Settings.of(**given)
-    if source != "events" and (flags := settings.changed(*COLUMN_SETTINGS)):
+    fixed = [name for name in COLUMN_SETTINGS if (source, name) != ("ga4", "item")]
+    if source != "events" and (flags := settings.changed(*fixed)):
         raise InputError(f"{flags[0]} is for the source `events`: {source} has its own columns.")
     # Under cohhn the dearest item gets a level of its own, so the paper's ten levels are n = 9.
     usual = (
@@ -158,12 +181,18 @@ def input_files(raw: object, scratch: Path, catalog: str | None) -> list[InputFi
     return [frame_file(raw, scratch)]
 
 
+def catalog_files(given: object, settings: Settings, scratch: Path) -> list[InputFile]:
+    if settings.catalog != FRAME:
+        return find_files(Path(settings.catalog), scratch) if settings.catalog else []
+    if given is None:
+        raise InputError("the earlier build's catalogue was a data frame. Give --catalog again.")
+    return [frame_file(given, scratch, "catalogue")]
+
+
 def describe_input(file: InputFile) -> Input:
-    """As it lies on the user's disk."""
+    """Return the name, size and hash of the file as it lies on the user's disk."""
     path = file.packed or file.path
-    with path.open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    return Input(name=str(file.packed or file.name), bytes=path.stat().st_size, sha256=digest)
+    return Input(name=str(file.packed or file.name), bytes=path.stat().st_size, sha256=digest(path))
 
 
 def start_engine(name: str, master: str | None, scratch: Path, memory: int) -> Engine:

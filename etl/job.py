@@ -1,14 +1,17 @@
 """One build in progress: its engine, its settings, and the ledger of its rows."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import duckdb
 import polars as pl
 
 from mgmi.etl.engines.engine import Engine, step
-from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.checks import check_ids, check_nested
+from mgmi.etl.reading.columns import Column, has_all
 from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout, find_layout
@@ -19,10 +22,14 @@ from mgmi.features.errors import InputError
 
 @dataclass
 class Job:
+    """What the steps of a build share."""
+
     engine: Engine
     source: str
     settings: Settings
     scratch: Path
+    catalog: list[InputFile] = field(default_factory=list)
+    """The files of `--catalog`."""
     rows: int = 0
     """The rows that are still in."""
     dropped: dict[str, int] = field(default_factory=dict)
@@ -31,6 +38,10 @@ class Job:
     """Whether the files so far are all Parquet or JSON."""
     headers: set[str] = field(default_factory=set)
     """The names of those files' columns."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """For each part that a column of the catalogue plays, its name."""
+    condition: str = ""
+    """`--where`, as SQL over the table `raw`."""
 
     @property
     def price_levels(self) -> int:
@@ -41,16 +52,51 @@ class Job:
         self,
         files: Sequence[InputFile],
         columns: dict[str, Column],
-        header: list[str] | None = None,
+        header: Sequence[str] = (),
+        encoding: str = "",
     ) -> list[Layout]:
-        encoding = self.settings.encoding
+        encoding = encoding or self.settings.encoding
         layouts = [find_layout(file, columns, self.scratch, encoding, header) for file in files]
-        self.typed &= all(layout.kind != "delimited" for layout in layouts)
-        self.headers |= {name for layout in layouts for name in layout.header if name}
+        self.typed &= all(one.kind != "delimited" or one.file.is_sheet for one in layouts)
+        self.headers |= {name for layout in layouts for name in layout.fields if name}
         return layouts
 
+    def without_other_sheets(
+        self, layouts: Sequence[Layout], columns: dict[str, Column]
+    ) -> list[Layout]:
+        """Leave out a workbook's sheets of notes or totals, which lack the required columns."""
+        kept = [one for one in layouts if not one.file.is_sheet or has_all(columns, one.header)]
+        if kept and (others := [one.file.name for one in layouts if one not in kept]):
+            self.note(f"Not read, for lack of the columns: {'; '.join(others)}")
+        return kept or list(layouts)
+
+    def load(self, layouts: Sequence[Layout], columns: dict[str, Column], keep: str = "") -> Loaded:
+        """Read a log's files into the table `raw`, with the columns that `--where` tests."""
+        layouts = self.without_other_sheets(layouts, columns)
+        if where := self.settings.where:
+            from mgmi.etl.reading.conditions import parse_condition  # sqlglot is slow to import.
+
+            self.condition, tested = parse_condition(where, self.settings.decimal or ".")
+            columns = columns | tested
+        loaded = self.engine.load("raw", layouts, columns, keep)
+        check_nested(self.engine.fetch, "raw", columns, loaded)
+        check_ids(self.engine.fetch, "raw", columns, loaded)
+        if where:
+            self.check_condition()
+        return loaded
+
+    def check_condition(self) -> None:
+        try:
+            self.engine.fetch(f"SELECT count(*) FROM raw WHERE {self.condition}")
+        except (duckdb.DataError, duckdb.ProgrammingError) as error:
+            reason = re.sub(r" when casting.*", "", str(error).splitlines()[0])
+            raise InputError(
+                f"--where {self.settings.where}: {reason}. A column that is compared with a "
+                'number must hold numbers. If they have decimal commas, add --decimal ",".'
+            ) from None
+
     def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:
-        """Files of a catalogue's size, as text."""
+        """Read files of a catalogue's size into memory, as text."""
         table, loaded = read_frame(layouts, columns)
         self.note_malformed(loaded)
         return table

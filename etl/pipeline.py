@@ -17,11 +17,11 @@ from mgmi.etl.transforms.cleaning import clean
 from mgmi.etl.transforms.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import parquet_bytes
-from mgmi.features.store.manifest import SPLITS, Counts, SplitCounts
+from mgmi.features.store.manifest import SPLITS, Counts, Reading, SplitCounts
 
 
 def make_sessions(job: Job, log: Log) -> None:
-    if not log.has_times:
+    if not log.has_times and "time_0" not in log.loaded.found:
         job.note(NO_TIMES)
     clean(job, log)
     # Only the `time` protocol fills this table: the papers know nothing of users.
@@ -55,6 +55,27 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     if not counts.splits["train"].targets:
         raise InputError("no training event after a session's first is among --target-events.")
     return counts, catalog.attribute_names
+
+
+def describe_reading(job: Job, log: Log, folder: Path) -> Reading:
+    """Say which column played which part, and what came of the times and the ids."""
+    columns = {}
+    for role in ["session", "user", "item", "time", "event", "price", "category", "split"]:
+        names = [name for alias, name in log.loaded.found.items() if alias.split("_")[0] == role]
+        columns[role] = " + ".join(names)
+    if log.by_user:
+        columns["session"] = f"pauses of over {job.settings.gap or '30m'}"
+    events = pl.read_parquet(folder / "events.parquet", columns=["time"], glob=False)["time"]
+    first, last = (f"{time!s:.19}" if time else None for time in (events.min(), events.max()))
+    items = pl.read_parquet(folder / "items.parquet", glob=False)
+    return Reading(
+        columns={role: name for role, name in columns.items() if name} | job.roles,
+        first_time=first,
+        last_time=last,
+        sample_items=items.sort("train_events", descending=True, maintain_order=True)["item_id"][
+            :3
+        ].to_list(),
+    )
 
 
 def count(job: Job, catalog: Catalog, sessions: dict[int, int], folder: Path) -> Counts:

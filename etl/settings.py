@@ -3,6 +3,7 @@
 import codecs
 import re
 import zoneinfo
+from datetime import date, datetime, timedelta
 from fractions import Fraction
 from typing import Annotated, Literal, Self
 
@@ -25,57 +26,48 @@ def shares(value: object) -> object:
     return re.split("[/,]", value) if isinstance(value, str) else value
 
 
+def iso_text(value: object) -> object:
+    return value.isoformat() if isinstance(value, date) else value
+
+
+Moment = Annotated[str | None, BeforeValidator(iso_text)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Settings(Frozen):
-    """A list may also be given as one text with commas."""
+    """The options of a build, checked and with their defaults. `Options` says what each means."""
 
     protocol: Literal["time", "cohhn", "srgnn"] = "time"
-    """How sessions are filtered and split. The last two repeat published set-ups."""
     price_levels: int | None = Field(None, ge=1, le=MAX_PRICE_LEVELS)
-    """By default the paper's for the source, or 10."""
     split: Annotated[tuple[Share, Share, Share], BeforeValidator(shares)] = (80, 10, 10)
-    """The shares of sessions in train, valid and test."""
     test_days: float | None = Field(None, gt=0, le=36_500)
-    """In place of `split`: test on the last days, and validate on as many before them."""
     min_item_count: int = Field(1, ge=1)
-    """Drop items with fewer events than this in training."""
     fraction: str = "1"
-    """Keep only this latest share of training, such as "1/64"."""
     ties: Literal["auto", "file", "hash", "basket"] = "auto"
-    """What orders the events that have the same time. In a basket, nothing does."""
     events: Names = []
-    """The event types to keep. By default cart and purchase for Cosmetics, and else all."""
     target_events: Names = []
-    """The event types to predict. The others are then only context."""
+    where: str | None = None
+    since: Moment = None
+    until: Moment = None
 
+    columns: Names = []
     session: Names = []
-    """The columns that together name a session."""
     user: str | None = None
-    """The column of user ids. With no `session`, a user's pauses end their sessions."""
     gap: str | None = None
-    """The longest pause within a session: "30m" by default."""
     item: str | None = None
     time: Names = []
-    """The column of times; or two, date and time of day; or three, year, month and day."""
     price: str | None = None
     category: str | None = None
     event: str | None = None
-    """The column of event types."""
     catalog: str | None = None
-    """A file of items, with titles, prices, categories and further attributes."""
+    catalog_item: str | None = None
+    catalog_encoding: str = "utf-8"
     title: str | None = None
-    """The catalogue's column of titles."""
     attributes: Names = []
-    """The columns to keep as attributes. By default brand, and all others of the catalogue."""
 
     time_format: str | None = None
-    """A strptime pattern, "dmy", "mdy", "excel", or a unit since 1970. Else the data tells."""
     time_zone: str = "UTC"
-    """The zone of times that name none."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark of prices. By default the data tells."""
     encoding: str = "utf-8"
 
     @classmethod
@@ -93,8 +85,22 @@ class Settings(Frozen):
         gap = self.gap or "30m"
         return round(float(gap[:-1]) * SECONDS[gap[-1]] * 1e6)
 
+    @property
+    def period(self) -> tuple[int | None, int | None]:
+        """The first microsecond to keep, and the first after that to drop. Days count whole."""
+
+        def instant(text: str, is_end: bool) -> int:
+            moment = datetime.fromisoformat(text)
+            if is_end:
+                moment += timedelta(days=1) if len(text) <= 10 else timedelta(microseconds=1)
+            moment = moment.replace(tzinfo=moment.tzinfo or zoneinfo.ZoneInfo(self.time_zone))
+            return round(moment.timestamp() * 1e6)
+
+        since, until = self.since, self.until
+        return instant(since, False) if since else None, instant(until, True) if until else None
+
     def changed(self, *names: str) -> list[str]:
-        """The flags, of the named settings, that are not at their defaults."""
+        """Return the flags of those named settings that are not at their defaults."""
         fields = type(self).model_fields
         changed = [name for name in names if getattr(self, name) != fields[name].default]
         return ["--" + name.replace("_", "-") for name in changed]
@@ -120,6 +126,16 @@ class Settings(Frozen):
             raise ValueError("give dmy, mdy, excel, s, ms, us, ns, or a pattern such as %d.%m.%Y")
         return text
 
+    @field_validator("since", "until")
+    @classmethod
+    def check_moment(cls, text: str | None) -> str | None:
+        try:
+            if text is None or 1 < datetime.fromisoformat(text).year < 9999:
+                return text
+        except ValueError:
+            pass
+        raise ValueError("give a date such as 2024-07-13, or a time such as '2024-07-13 15:00'")
+
     @field_validator("time_zone")
     @classmethod
     def check_zone(cls, name: str) -> str:
@@ -127,7 +143,7 @@ class Settings(Frozen):
             raise ValueError("give a zone's name, such as Europe/Berlin")
         return name
 
-    @field_validator("encoding")
+    @field_validator("encoding", "catalog_encoding")
     @classmethod
     def check_encoding(cls, name: str) -> str:
         try:
@@ -140,8 +156,11 @@ class Settings(Frozen):
     def check_together(self) -> Self:
         if not self.split[0]:
             raise ValueError("--split needs a share for training, as in 80/10/10")
-        if self.title and not self.catalog:
-            raise ValueError("--title names a column of the --catalog file")
+        if not self.catalog and (flags := self.changed("title", "catalog_item")):
+            raise ValueError(f"{flags[0]} names a column of the --catalog file")
+        since, until = self.period
+        if since is not None and until is not None and since >= until:
+            raise ValueError("--since is after --until")
         if len(self.time) > 3:
             raise ValueError("--time takes one column, or date and time, or year, month and day")
         for first, second in [("split", "test_days"), ("session", "gap")]:

@@ -48,12 +48,25 @@ def print_overview(found: dict[str, Any]) -> None:
         "{store}: {source} under the {protocol} protocol, with {sessions:,} sessions, "
         "{items:,} items and {categories:,} categories".format(**found)
     )
+    if found["reading"]:
+        print_reading(**found["reading"])
     dropped = [(f"dropped: {reason}", rows) for reason, rows in found["dropped"].items()]
     section(["", "rows"], [("read", found["rows_read"]), *dropped, ("kept", found["events"])])
     section(
         ["split", "sessions", "events", "targets", "known items"],
         [(name, *split.values()) for name, split in found["splits"].items()],
     )
+
+
+def print_reading(
+    columns: dict[str, str], first_time: str | None, last_time: str | None, sample_items: list[str]
+) -> None:
+    lines = [
+        "columns: " + ", ".join(f"{role} = {name}" for role, name in columns.items()),
+        f"times:   {first_time} to {last_time} UTC" if first_time else "times:   none",
+        "items:   such as " + ", ".join(f'"{item}"' for item in sample_items),
+    ]
+    print("", *map(printable, lines), sep="\n")
 
 
 def section(header: list[str], rows: list[tuple[Any, ...]]) -> None:

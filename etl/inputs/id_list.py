@@ -13,21 +13,21 @@ from mgmi.etl.reading.layout import DELIMITERS, find_layout
 from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.reading.text import plain_copy
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources.events import ITEM
+from mgmi.etl.sources.names import LISTED_ITEM
 from mgmi.features.errors import InputError
+from mgmi.features.ids import id_text
 
 
 def read_ids(
     path: Path, known: Container[str], item: str | None = None, encoding: str = "utf-8"
 ) -> list[str]:
-    """An id on each line, or a table's column `item`, by default item_id or the like."""
-    column = Column((*filter(None, [item]), *ITEM, "id", "sku"), "--item")
+    """Read an id from each line, or a table's column `item`: by default item_id or the like."""
+    column = Column((*filter(None, [item]), *LISTED_ITEM), "--item")
     encoding, ids = Settings.of(encoding=encoding).encoding, []
     with tempfile.TemporaryDirectory(prefix="mgmi-") as folder:
         for file in find_files(path, Path(folder)):
             ids += ids_in(file, column, known, encoding, Path(folder))
-    # An exported CSV puts an apostrophe before some ids.
-    ids = [each if each in known else each.removeprefix("'") for each in ids]
+    ids = [each if each in known else id_text(each.removeprefix("'"), known) for each in ids]
     if unknown := [each for each in ids if each not in known]:
         logging.getLogger("mgmi").info(
             f"The run does not know {len(unknown):,} of the {len(ids):,} ids in {path}, "
@@ -39,6 +39,7 @@ def read_ids(
 def ids_in(
     file: InputFile, column: Column, known: Container[str], encoding: str, scratch: Path
 ) -> list[str]:
+    encoding = "utf-8" if file.is_sheet else encoding
     head = file.head(1 << 20).decode(encoding, "replace").strip("\ufeff \t\r\n")
     if not head:
         return []

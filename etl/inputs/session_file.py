@@ -32,7 +32,7 @@ GROUP BY session_id ORDER BY min(row_num)
 ORDERED = """
 SELECT session_num, session_id, item_id
 FROM sessions LEFT JOIN clicks USING (session_id) LEFT JOIN offers USING (offer)
-ORDER BY session_num, time, row_num
+ORDER BY session_num, time, {row_order}
 """
 
 
@@ -51,7 +51,7 @@ class SessionFile:
         # A session is answered even if none of its rows has an item.
         named = SESSIONS.format(rows="clicks" if log.by_user else "log")
         self.count = self.engine.table("sessions", named, number="session_num")
-        self.engine.table("ordered", ORDERED)
+        self.engine.table("ordered", ORDERED.format(row_order=log.row_order))
 
     def batches(self, size: int) -> Iterator[pl.DataFrame]:
         """`session_id`, and `items` in click order."""

@@ -18,8 +18,9 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import find_files
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources.events import ITEM, TIME, column, joined
+from mgmi.etl.sources.clock import time_text
 from mgmi.etl.sources.log import Log, define_log, known, times
+from mgmi.etl.sources.names import ITEM, TIME, column
 from mgmi.etl.transforms.cleaning import report_bad_times
 from mgmi.features.errors import InputError
 from mgmi.features.tag_store import TagLog
@@ -46,8 +47,8 @@ def read_tags(
         user=user, item=item, time=time or [], time_format=time_format, encoding=encoding
     )
     columns = {
-        "user_id": column(user, ("user_id", "user"), "--user", required=True),
-        "item_id": column(item, RESOURCE, "--item", required=True),
+        "user_id": column(user, ("user_id", "user"), "--user", required=True, is_id=True),
+        "item_id": column(item, RESOURCE, "--item", required=True, is_id=True),
         "tag": column(tag, ("tag", "tag_id"), "--tag", required=True),
     }
     for n, name in enumerate(settings.time or [""]):
@@ -81,12 +82,12 @@ def is_glossary(layout: Layout, columns: dict[str, Column]) -> bool:
 
 
 def read_rows(job: Job, layouts: list[Layout], columns: dict[str, Column]) -> pl.DataFrame:
-    loaded = job.engine.load("raw", layouts, columns)
+    loaded = job.load(layouts, columns)
     job.open_ledger(loaded)
     if "time_0" not in loaded.found:
         job.note("With no times, the resources held out are a seeded draw. Name them with --time.")
-    time_text = joined([known(name) for name in columns if name.startswith("time_")])
-    job.engine.view("timed", f"SELECT *, {time_text} AS time_text FROM raw")
+    text = time_text(job, [known(name) for name in columns if name.startswith("time_")])
+    job.engine.view("timed", f"SELECT *, {text} AS time_text FROM raw")
     ids = {name: known(name) for name in ("user_id", "item_id", "tag")}
     define_log(job, times(job, "timed", "time_text"), "timed", time_text="time_text", **ids)
     [(unreadable, first)] = job.engine.fetch(

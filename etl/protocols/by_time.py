@@ -7,28 +7,27 @@ from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import SINGLE, find_spans, hold_out
 from mgmi.etl.reading.times import DAY
-from mgmi.etl.sources.log import Log
+from mgmi.etl.sources.log import GIVEN_SPLITS, Log
 from mgmi.features.errors import InputError
+from mgmi.features.store.manifest import SPLITS
 
 NEVER = 2**62
-GIVEN_SPLITS = {
-    "train": 0,
-    "training": 0,
-    "valid": 1,
-    "validation": 1,
-    "val": 1,
-    "dev": 1,
-    "test": 2,
-}
+
+
+def is_given(job: Job, log: Log) -> bool:
+    """Whether the split is the one that came with the data."""
+    settings = job.settings
+    return (
+        settings.protocol == "time" and log.has_split and not settings.changed("split", "test_days")
+    )
 
 
 def split(job: Job, log: Log) -> None:
-    is_given = log.has_split and not job.settings.changed("split", "test_days")
-    if not is_given:
+    if not is_given(job, log):
         job.engine.drop("raw_rows")  # The largest table, and only a given split still reads it.
     sessions = find_spans(job)
     job.engine.table("visits", step("visits"))
-    if is_given:
+    if is_given(job, log):
         keep_given_split(job)
     else:
         valid_from, test_from = periods(job, sessions)
@@ -39,7 +38,7 @@ def split(job: Job, log: Log) -> None:
 
 
 def periods(job: Job, sessions: int) -> tuple[int, int]:
-    """When validation and test begin. Sessions that start together stay together."""
+    """Return when validation and test begin. Sessions that start together stay together."""
     [(first, last)] = job.engine.fetch("SELECT min(started), max(ended) FROM spans")
     if days := job.settings.test_days:
         length = round(days * DAY)
@@ -65,7 +64,14 @@ def periods(job: Job, sessions: int) -> tuple[int, int]:
         start = job.engine.value(later)
         return NEVER if start is None else start
 
-    return start_after(train), start_after(train + valid)
+    valid_from, test_from = start_after(train), start_after(train + valid)
+    if valid and valid_from == test_from != NEVER:
+        # With whole days, both shares may fall on one. Validation then takes the day before.
+        earlier = (
+            f"SELECT max(started) FROM spans WHERE started < {test_from} AND started > {first}"
+        )
+        valid_from = job.engine.value(earlier) or valid_from
+    return valid_from, test_from
 
 
 def keep_given_split(job: Job) -> None:
@@ -83,10 +89,12 @@ def keep_given_split(job: Job) -> None:
             f'session "{session}" has rows in two splits. If each split numbers its own sessions, '
             "add the split to their key: --session session_id,split."
         )
-    cases = " ".join(f"WHEN '{name}' THEN {number}" for name, number in GIVEN_SPLITS.items())
+    cases = " ".join(
+        f"WHEN '{name}' THEN {SPLITS.index(one)}" for name, one in GIVEN_SPLITS.items()
+    )
     rows = f"SELECT *, CASE split {cases} END AS split_num FROM spans JOIN given USING (session_id)"
     engine.view("labelled", rows)
-    if any(GIVEN_SPLITS[name] == 1 for name in names):
+    if any(GIVEN_SPLITS[name] == "valid" for name in names):
         engine.table("splits", "SELECT session_id, split_num FROM labelled")
         job.keep("assign_splits", SINGLE)
     else:

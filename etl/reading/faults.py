@@ -1,13 +1,17 @@
 """The account of some files' rows, and finding the malformed ones among them."""
 
-import json
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import duckdb
 
+from mgmi.etl.reading.columns import Column, pick
 from mgmi.etl.reading.files import InputFile
+from mgmi.etl.reading.json_files import mended_array, mended_lines
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.quoting import open_quote
 from mgmi.etl.reading.text import line_too_long, plain_copy, wrong_encoding
 from mgmi.features.errors import InputError
 
@@ -25,8 +29,8 @@ class Loaded:
     """What became of the rows of some files."""
 
     files: list[InputFile] = field(default_factory=list)
-    found: set[str] = field(default_factory=set)
-    """The wanted columns that at least one file has."""
+    found: dict[str, str] = field(default_factory=dict)
+    """The wanted columns that at least one file has, each with its name there."""
     ends: list[int] = field(default_factory=list)
     """For each file, a number past its last `row_num`, and up to the next file's first."""
     kept: int = 0
@@ -39,12 +43,34 @@ class Loaded:
     first_fault: str = ""
     """Where the first malformed row is, and what is wrong."""
 
+    @classmethod
+    def of(cls, layouts: Sequence[Layout], columns: dict[str, Column]) -> Self:
+        """Open the account, once each file is known to have the required columns."""
+        loaded = cls([layout.file for layout in layouts])
+        for layout in layouts:
+            header = layout.header
+            for alias in pick(columns, header, layout.file.name):
+                loaded.found.setdefault(alias, columns[alias].name_in(header) or alias)
+        return loaded
+
     @property
     def rows_read(self) -> int:
         return self.kept + self.unwanted + self.headers + self.malformed
 
     def file_of(self, row_num: int) -> InputFile:
         return self.files[bisect_right(self.ends, row_num)]
+
+    def by_file(self, values: Sequence[object], first: int = 0) -> str:
+        """Return SQL that gives a row its file's value, by a binary search on `row_num`."""
+        if (half := len(values) // 2) == 0:
+            return str(values[0])
+        low, high = self.by_file(values[:half], first), self.by_file(values[half:], first + half)
+        return f"CASE WHEN row_num < {self.ends[first + half - 1]} THEN {low} ELSE {high} END"
+
+    @property
+    def file_sql(self) -> str:
+        """SQL for the number of a row's file."""
+        return self.by_file(range(len(self.ends)))
 
     def add_malformed(self, rows: int, fault: str) -> None:
         self.malformed += rows
@@ -82,29 +108,11 @@ def count_rejects(connection: duckdb.DuckDBPyConnection, file: InputFile, loaded
                 raise open_quote(f"{file.name}, line {line}")
 
 
-def open_quote(place: str) -> InputError:
-    return InputError(
-        f"{place}, opens a quote that does not close as it should, and would swallow the rows "
-        "after it. Mend or delete that line."
-    )
-
-
 def mended(layout: Layout, loaded: Loaded) -> Layout:
-    """A copy with one kind of line end, or with only the lines that are JSON objects."""
+    """Return the layout of a copy with one kind of line end, or with only sound JSON objects."""
+    file, scratch = layout.file, layout.scratch
     if layout.kind == "delimited":
-        return replace(layout, file=plain_copy(layout.file, layout.scratch))
-    copy = layout.file.copy_in(layout.scratch)
-    with layout.file.path.open("rb") as lines, copy.path.open("wb") as new:
-        for number, line in enumerate(lines, 1):
-            place = f"{layout.file.name}, line {number}"
-            try:
-                text = line.decode().lstrip("\ufeff")
-                sound = not text.strip() or isinstance(json.loads(text), dict)
-            except UnicodeDecodeError:
-                raise wrong_encoding(place) from None
-            except (ValueError, RecursionError):
-                sound = False
-            if not sound:
-                loaded.add_malformed(1, f"{place} (not a JSON object): {text.strip()[:80]!r}")
-            new.write(text.encode() if sound else b"\n")
-    return replace(layout, file=copy)
+        return replace(layout, file=plain_copy(file, scratch))
+    if layout.kind == "json array":
+        return replace(layout, file=mended_array(file, scratch), kind="json lines")
+    return replace(layout, file=mended_lines(file, scratch, lambda at: loaded.add_malformed(1, at)))

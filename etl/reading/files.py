@@ -1,6 +1,7 @@
 """Finding the data files in a file, a folder or a zip."""
 
 import gzip
+import hashlib
 import logging
 import os
 import re
@@ -8,21 +9,30 @@ import shutil
 import uuid
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mgmi.etl.reading.workbooks import WORKBOOK, read_sheets
 from mgmi.features.errors import InputError
 from mgmi.features.store.manifest import MANIFEST
 from mgmi.features.store.store import TABLES
 from mgmi.features.tag_store import TagStore
 
-DATA_NAME = re.compile(r"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|zip)(\.gz)?$", re.I)
+DATA_NAME = re.compile(
+    rf"\.(csv|tsv|tab|dat|txt|parquet|pq|json|jsonl|ndjson|inter|item|zip)(\.gz)?$|{WORKBOOK.pattern}",
+    re.I,
+)
+SCAFFOLDING = re.compile(r"\.|~\$|_SUCCESS|_(temporary|delta_log|spark_metadata)$|__MACOSX$")
+"""The start of the name of a file or a folder that is a program's own, and no data."""
 PAPERWORK = re.compile(r"readme|licen[cs]e|description", re.I)
 MAX_UNPACKED_BYTES = 100 * 10**9
 MAX_UNPACKED_RATIO = 200
@@ -31,12 +41,27 @@ MAX_UNPACKED_RATIO = 200
 
 @dataclass(frozen=True)
 class InputFile:
+    """One table of the input: a file, a member of an archive, or a sheet."""
+
     name: str
     """What messages call it."""
     path: Path
     """Its plain bytes: a scratch file, if it came packed."""
     packed: Path | None = None
-    """The .gz or .zip that it came from."""
+    """The archive or workbook that it came from."""
+    within: PurePath = field(default_factory=PurePath)
+    """Its path below the folder that the user named, through any archive or workbook."""
+    constants: tuple[tuple[str, str], ...] = ()
+    """The columns that folders such as `split=train` give to all its rows."""
+    is_sheet: bool = False
+
+    def at(self, *parts: str) -> "InputFile":
+        """Return the file with these parts added to its path, and the columns that they name."""
+        pairs = [part.partition("=") for part in parts[:-1] if "=" in part]
+        named = [(k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, _, v in pairs]
+        return replace(
+            self, within=self.within.joinpath(*parts), constants=(*self.constants, *named)
+        )
 
     def head(self, size: int) -> bytes:
         with self.path.open("rb") as file:
@@ -52,7 +77,7 @@ class InputFile:
         return self.name
 
     def copy_in(self, scratch: Path) -> "InputFile":
-        """The same file by name, with its bytes still to be written."""
+        """Return a file of the same name at a new path, whose bytes are still to be written."""
         return replace(self, path=scratch / uuid.uuid4().hex)
 
 
@@ -63,28 +88,62 @@ def find_files(raw: Path, scratch: Path) -> list[InputFile]:
     if not raw.is_dir() and not raw.is_file():
         raise InputError(f"{raw} is not a plain file. Save the data to a file, and name that.")
     paths = data_names(list(walk(raw)), raw) if raw.is_dir() else [raw]
+    root = raw if raw.is_dir() else raw.parent
+    files = [InputFile(str(path), path).at(*path.relative_to(root).parts) for path in paths]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        unpacked = pool.map(lambda path: unpack(InputFile(str(path), path), scratch), paths)
-        return [file for files in unpacked for file in files]
+        unpacked = pool.map(lambda file: unpack(file, scratch), files)
+        return without_copies([file for files in unpacked for file in files])
 
 
-def frame_file(frame: object, scratch: Path) -> InputFile:
-    """A Polars, pandas or Arrow table, saved so that it is read like any other Parquet file."""
-    file = InputFile("the data frame", scratch / uuid.uuid4().hex)
+def without_copies(files: list[InputFile]) -> list[InputFile]:
+    """Leave out a file whose bytes an earlier one has, as when a zip lies beside its contents."""
+    sizes = Counter(file.path.stat().st_size for file in files)
+    firsts: dict[object, InputFile] = {}
+    for file in files:
+        key = (file.constants, digest(file.path)) if sizes[file.path.stat().st_size] > 1 else file
+        if (first := firsts.setdefault(key, file)) is not file:
+            logging.getLogger("mgmi").info(f"Not read: {file.name}, a copy of {first.name}")
+    return list(firsts.values())
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def frame_file(frame: object, scratch: Path, role: str = "log") -> InputFile:
+    """Save a Polars, pandas or Arrow table, so that it is read like any other Parquet file."""
+    file = InputFile(f"the {role}'s data frame", scratch / uuid.uuid4().hex)
     try:
-        pq.write_table(
-            frame.to_arrow() if isinstance(frame, pl.DataFrame) else pa.table(frame), file.path
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the log must be a path or a data frame: {error}") from None
+        if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+            table = frame.lazy().collect().to_arrow()
+        else:
+            table = pa.table(with_plain_objects(frame))
+        pq.write_table(table, file.path)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise InputError(f"the {role} must be a path or a data frame: {error}") from None
     return file
+
+
+def with_plain_objects(frame: Any) -> Any:
+    """A pandas column may mix numbers with texts, as order numbers do. Arrow takes it as text."""
+    if not type(frame).__module__.startswith("pandas"):
+        return frame
+    from pandas.api.types import infer_dtype  # type: ignore[import-untyped,unused-ignore]
+
+    mixed = [
+        name
+        for name, values in frame.items()
+        if infer_dtype(values).startswith("mixed") and values.map(type).eq(str).any()
+    ]
+    return frame.astype(dict.fromkeys(mixed, "string"))
 
 
 def walk(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.is_file():
             yield path
-        elif path.is_dir() and not path.name.startswith(".") and not is_ours(path):
+        elif path.is_dir() and not SCAFFOLDING.match(path.name) and not is_ours(path):
             yield from walk(path)
 
 
@@ -93,18 +152,18 @@ def is_ours(folder: Path) -> bool:
 
 
 def is_store(folder: Path) -> bool:
-    """Whole or damaged: it has most of a store's entries."""
+    """Whether the folder has most of a store's entries, so that a damaged store counts too."""
     entries = [MANIFEST, "arrays", *(f"{name}.parquet" for name in TABLES)]
     return sum((folder / entry).exists() for entry in entries) > len(entries) * 2 / 3
 
 
 def data_names(paths: list[Path], origin: Path) -> list[Path]:
-    """Those that are named like data, with `part-2` before `part-10`."""
-    paths = [path for path in paths if not path.name.startswith((".", "~$", "_SUCCESS"))]
+    """Return the paths that are named like data, with `part-2` before `part-10`."""
+    paths = [path for path in paths if not SCAFFOLDING.match(path.name)]
     found = [path for path in paths if DATA_NAME.search(path.name) and not is_paperwork(path)]
     if not found:
         raise InputError(
-            f"{origin} holds no data file. Name a CSV, TSV, Parquet or JSON Lines file, "
+            f"{origin} holds no data file. Name a CSV, TSV, Parquet, JSON or Excel file, "
             "plain, .gz or .zip."
         )
     if others := sorted(set(paths) - set(found)):
@@ -119,10 +178,9 @@ def is_paperwork(path: PurePath) -> bool:
 def unpack(file: InputFile, scratch: Path) -> list[InputFile]:
     limit = min(MAX_UNPACKED_BYTES, max(10**8, MAX_UNPACKED_RATIO * file.path.stat().st_size))
     try:
-        if file.name.lower().endswith(".zip"):
-            members = unzip(file, scratch, limit)
-            return [gunzip(member, scratch, limit) for member in members]
-        return [gunzip(file, scratch, limit)]
+        members = unzip(file, scratch, limit) if file.name.lower().endswith(".zip") else [file]
+        plain = [gunzip(member, scratch, limit) for member in members]
+        return [table for member in plain for table in sheets(member, scratch, limit)]
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(f"{file.name} cannot be unpacked: {error}. Fetch it again.") from None
 
@@ -130,11 +188,13 @@ def unpack(file: InputFile, scratch: Path) -> list[InputFile]:
 def unzip(file: InputFile, scratch: Path, limit: int) -> Iterator[InputFile]:
     with zipfile.ZipFile(file.path) as archive:
         entries = {Path(one.filename): one for one in archive.infolist() if not one.is_dir()}
-        names = data_names(list(entries), file.path)
+        visible = [path for path in entries if not any(map(SCAFFOLDING.match, path.parts))]
+        names = data_names(visible, file.path)
         if sum(entries[name].file_size for name in names) > limit:
             raise too_large(file)
         for name in names:
-            member = InputFile(f"{file.name}/{name}", file.path, file.path).copy_in(scratch)
+            member = replace(file, name=f"{file.name}/{name}", packed=file.path)
+            member = member.at(*name.relative_to(name.anchor).parts).copy_in(scratch)
             with archive.open(entries[name]) as packed, member.path.open("wb") as plain:
                 shutil.copyfileobj(packed, plain, 2**20)
             yield member
@@ -151,6 +211,22 @@ def gunzip(file: InputFile, scratch: Path, limit: int) -> InputFile:
             if plain.tell() > limit:
                 raise too_large(file)
     return copy
+
+
+def sheets(file: InputFile, scratch: Path, limit: int) -> Iterator[InputFile]:
+    """Yield a CSV file for each sheet of a workbook, or any other file as it is."""
+    if not WORKBOOK.search(file.name) or file.head(2) not in (b"PK", b"\xd0\xcf"):
+        yield file
+        return
+    if zipfile.is_zipfile(file.path):
+        with zipfile.ZipFile(file.path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > limit:
+                raise too_large(file)
+    for title, cells in read_sheets(file.path, file.name).items():
+        sheet = replace(file, name=f"{file.name}, sheet {title}", packed=file.packed or file.path)
+        sheet = replace(sheet, is_sheet=True).at(title).copy_in(scratch)
+        cells.write_csv(sheet.path, include_header=False)
+        yield sheet
 
 
 def too_large(file: InputFile) -> InputError:

@@ -1,17 +1,25 @@
 """Loading files into one DuckDB table of text, with every row accounted for."""
 
-import glob
+import re
 from collections.abc import Sequence
 
 import duckdb
 import polars as pl
 
-from mgmi.etl.reading.columns import Column, pick, plain
+from mgmi.etl.reading import nested
+from mgmi.etl.reading.checks import check_ids
+from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded, count_rejects, mended
+from mgmi.etl.reading.json_files import BAD_BYTE
 from mgmi.etl.reading.layout import Layout
-from mgmi.etl.reading.text import MAX_LINE_BYTES
+from mgmi.etl.reading.scans import scan
+from mgmi.etl.reading.text import wrong_encoding
 from mgmi.features.errors import InputError
-from mgmi.features.io.database import connect, identifier, literal
+from mgmi.features.ids import id_sql
+from mgmi.features.io.database import connect, literal
+
+LEAD = "item_id"
+"""Where this column holds a list, each of its values gets a row."""
 
 
 def load(
@@ -21,27 +29,29 @@ def load(
     columns: dict[str, Column],
     keep: str = "",
 ) -> Loaded:
-    """Make the view `name`: a text column for each key of `columns`, `row_num` and `row_hash`.
+    """Make the view `name`, with a text column for each key of `columns`.
 
-    Text is trimmed, and null if empty or not in the file. `row_hash` covers all of a row's
-    fields, wanted or not. Rows for which the SQL condition `keep` is false are only counted.
+    Text is trimmed, and null if empty or not in the file. Rows for which the SQL condition `keep`
+    does not hold are only counted. The view also has `row_num`; `nth`, the place of the row's
+    item in its list; and `row_hash`, which covers all of a row's fields, wanted or not.
     """
-    loaded = Loaded([layout.file for layout in layouts])
+    loaded = Loaded.of(layouts, columns)
     definitions = ", ".join(f"{alias} VARCHAR" for alias in columns)
     connection.execute(
-        f"CREATE OR REPLACE TABLE {name}_rows ({definitions}, row_hash UBIGINT);"
+        f"CREATE OR REPLACE TABLE {name}_rows ({definitions}, nth INT, row_hash UBIGINT);"
         f"CREATE OR REPLACE VIEW {name} AS SELECT rowid AS row_num, * FROM {name}_rows"
     )
-    for layout in layouts:
-        loaded.found |= set(pick(columns, layout.header, layout.file.name))
     for layout in layouts:
         try:
             try:
                 insert(connection, name, layout, columns, keep, loaded)
             except duckdb.InvalidInputException:
-                if layout.kind not in ("delimited", "json lines"):
+                if layout.kind == "parquet":
                     raise
                 insert(connection, name, mended(layout, loaded), columns, keep, loaded)
+                marked = f"contains(concat({', '.join(columns)}), {literal(BAD_BYTE)})"
+                if connection.execute(f"FROM {name} WHERE {marked} LIMIT 1").fetchall():
+                    raise wrong_encoding(layout.file.name) from None
         except (duckdb.OutOfMemoryException, duckdb.IOException):
             raise
         except duckdb.Error as error:
@@ -52,12 +62,14 @@ def load(
 
 
 def read_frame(
-    layouts: Sequence[Layout], columns: dict[str, Column]
+    layouts: Sequence[Layout], columns: dict[str, Column], check: bool = True
 ) -> tuple[pl.DataFrame, Loaded]:
-    """The same columns in memory, without the row numbers and hashes."""
+    """Return the wanted columns in memory. With `check`, bad ids are refused."""
     with connect(temp_directory="") as connection:
         loaded = load(connection, "small", layouts, columns)
-        return connection.sql("SELECT * EXCLUDE (row_hash) FROM small_rows").pl(), loaded
+        if check:
+            check_ids(lambda sql: connection.execute(sql).fetchall(), "small", columns, loaded)
+        return connection.sql("SELECT * EXCLUDE (nth, row_hash) FROM small_rows").pl(), loaded
 
 
 def insert(
@@ -70,19 +82,8 @@ def insert(
 ) -> None:
     # Sequences count the rows that are left out, which saves a second pass over the file.
     connection.execute("CREATE OR REPLACE SEQUENCE headers; CREATE OR REPLACE SEQUENCE unwanted")
-    # Selected twice, so that only the filter's own column is trimmed in the rows that go.
-    wanted = wanted_fields(layout, columns)
-    inserted = connection.execute(f"""
-        INSERT INTO {name}_rows
-        SELECT {wanted}, hash({every_field(layout)})
-        FROM (SELECT *, {wanted} FROM {scan(connection, layout)})
-        WHERE CASE
-            WHEN {is_header(layout)} THEN nextval('headers') < 0
-            WHEN NOT ({keep or "true"}) THEN nextval('unwanted') < 0
-            ELSE true
-        END
-    """)
-    loaded.kept += inserted.fetchall()[0][0]
+    rows = wanted_rows(connection, layout, columns, keep)
+    loaded.kept += connection.execute(f"INSERT INTO {name}_rows {rows}").fetchall()[0][0]
     loaded.ends.append(loaded.kept)
     counts = connection.execute("SELECT nextval('headers') - 1, nextval('unwanted') - 1")
     [(headers, unwanted)] = counts.fetchall()
@@ -92,69 +93,79 @@ def insert(
         count_rejects(connection, layout.file, loaded)
 
 
-def wanted_fields(layout: Layout, columns: dict[str, Column]) -> str:
-    """SQL for the wanted columns, from a file's columns c0, c1 and so on."""
-    places = pick(columns, layout.header, layout.file.name)
-    found = {alias: trimmed(f"c{place}") for alias, place in places.items()}
-    return ", ".join(f"{found.get(alias, 'CAST(NULL AS VARCHAR)')} AS {alias}" for alias in columns)
+def wanted_rows(
+    connection: duckdb.DuckDBPyConnection, layout: Layout, columns: dict[str, Column], keep: str
+) -> str:
+    is_id: dict[int, bool] = {}
+    for column in columns.values():
+        if (place := column.find(layout.header)) is not None:
+            is_id[place] = is_id.get(place) or column.is_id
+    rows = f"(SELECT *, 0 AS nth FROM {scan(connection, layout, is_id)})"
+    texts, lists = field_texts(layout, columns), list_values(layout, columns)
+    if layout.kind.startswith("json"):
+        texts = {alias: nested.joined_list(text) for alias, text in texts.items()}
+    if LEAD in lists:
+        texts |= {alias: f"each_{alias}" for alias in lists}
+    else:
+        texts |= {alias: nested.joined(values) for alias, values in lists.items()}
+    wanted = cleaned(texts, columns)
+    # Only the filter's own columns are worked out for the rows that it leaves out.
+    tested = [alias for alias in columns if re.search(rf"\b{alias}\b", keep)]
+
+    def filtered(rows: str) -> str:
+        return f"""(
+            FROM (SELECT *, {", ".join(wanted[alias] for alias in tested)} FROM {rows})
+            WHERE CASE
+                WHEN {is_header(layout)} THEN nextval('headers') < 0
+                WHEN {keep or "true"} THEN true
+                ELSE nextval('unwanted') < 0
+            END
+        )"""
+
+    def spread(rows: str) -> str:
+        return nested.spread(rows, {f"each_{a}": sql for a, sql in lists.items()}, f"each_{LEAD}")
+
+    if LEAD not in lists:
+        return f"SELECT {', '.join(wanted.values())}, nth, row_hash FROM {filtered(rows)}"
+    rows = filtered(spread(rows)) if set(tested) & set(lists) else spread(filtered(rows))
+    return f"SELECT {', '.join(wanted.values())}, nth, hash(row_hash, nth) FROM {rows}"
 
 
-def every_field(layout: Layout) -> str:
-    """In order of name, so that a row hashes the same in files whose columns differ in order."""
-    named = sorted((plain(name), place) for place, name in enumerate(layout.header) if name)
-    return ", ".join(f"c{place}" for _, place in named)
+def field_texts(layout: Layout, columns: dict[str, Column]) -> dict[str, str]:
+    """Return SQL for each wanted column, from a file's columns c0, c1 and so on."""
+    texts = [f"c{place}" for place in range(len(layout.fields))]
+    texts += [f"nullif({literal(value)}, '')" for value in layout.constants.values()]
+    header = layout.header
+    places = {alias: column.find(header) for alias, column in columns.items()}
+    return {alias: texts[place] for alias, place in places.items() if place is not None}
+
+
+def list_values(layout: Layout, columns: dict[str, Column]) -> dict[str, str]:
+    """Return SQL for the list of values of each wanted column that is a list, or is nested."""
+    header = layout.header
+    found = {alias: at for alias, column in columns.items() if (at := column.locate(header))}
+    lists = {a: at for a, at in found.items() if at[1] or header[at[0]] in layout.lists}
+    if layout.kind == "delimited" and LEAD not in lists:  # Text in brackets may be just that.
+        lists = {alias: at for alias, at in lists.items() if at[1]}
+    return {alias: nested.values_at(f"c{place}", keys) for alias, (place, keys) in lists.items()}
+
+
+def cleaned(texts: dict[str, str], columns: dict[str, Column]) -> dict[str, str]:
+    """Return for each column its item of a SELECT: trimmed text, an id, or null if it is absent."""
+    found = {alias: trimmed(text, columns[alias].is_id) for alias, text in texts.items()}
+    return {alias: f"{found.get(alias, 'CAST(NULL AS VARCHAR)')} AS {alias}" for alias in columns}
+
+
+def trimmed(text: str, is_id: bool) -> str:
+    """`trim` is slow, and few values need it."""
+    padded = f"{text} < '!' OR ends_with({text}, ' ') OR contains({text}, '\xa0')"
+    bare = f"nullif(trim({text}, ' \t\xa0'), '')"
+    bare, text = (id_sql(bare), id_sql(text)) if is_id else (bare, text)
+    return f"CASE WHEN {padded} THEN {bare} ELSE {text} END"
 
 
 def is_header(layout: Layout) -> str:
     """Not by the first column, which may start with a byte order mark."""
-    tests = [f"c{place} = {literal(name)}" for place, name in enumerate(layout.header) if name]
+    names = enumerate(layout.fields if layout.kind == "delimited" else [])
+    tests = [f"c{place} = {literal(name)}" for place, name in names if name]
     return " AND ".join(tests[1:3]) or "false"
-
-
-def trimmed(column: str) -> str:
-    """`trim` is slow, and few values need it."""
-    padded = f"{column} < '!' OR ends_with({column}, ' ') OR contains({column}, '\xa0')"
-    return f"CASE WHEN {padded} THEN nullif(trim({column}, ' \t\xa0'), '') ELSE {column} END"
-
-
-def scan(connection: duckdb.DuckDBPyConnection, layout: Layout) -> str:
-    """SQL for the file's rows, as the text columns c0, c1 and so on."""
-    source = f"{literal(glob.escape(str(layout.file.path.resolve())))}, hive_partitioning = false"
-    if layout.kind == "delimited":
-        types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.header)))
-        return (
-            f"read_csv({source}, compression = 'none', auto_detect = false, header = false, "
-            f"skip = {layout.skip}, delim = {literal(layout.delimiter)}, "
-            "quote = '\"', escape = '\"', "
-            f"columns = {{{types}}}, max_line_size = {2 * MAX_LINE_BYTES}, store_rejects = true)"
-        )
-    if layout.kind == "parquet":
-        table = f"read_parquet({source})"
-        described = connection.execute(f"DESCRIBE FROM {table}").fetchall()
-        texts = [typed_text(identifier(name), kind) for name, kind, *_ in described]
-    else:
-        types = ", ".join(f"{identifier(key)}: 'VARCHAR'" for key in layout.header)
-        form = "array" if layout.kind == "json array" else "newline_delimited"
-        table = (
-            f"read_json({source}, compression = 'uncompressed', format = '{form}', "
-            f"records = true, columns = {{{types}}})"
-        )
-        texts = [json_text(identifier(key)) for key in layout.header]
-    selected = ", ".join(f"nullif({text}, '') AS c{n}" for n, text in enumerate(texts))
-    return f"(SELECT {selected} FROM {table})"
-
-
-def typed_text(column: str, kind: str) -> str:
-    if kind.endswith("[]"):
-        return f"array_to_string({column}, '|')"
-    if kind in ("FLOAT", "DOUBLE"):
-        # pandas holds whole numbers as floats as soon as one is missing.
-        text = f"regexp_replace(CAST({column} AS VARCHAR), '[.]0$', '')"
-        return f"CASE WHEN NOT isnan({column}) THEN {text} END"
-    return f"CAST({column} AS VARCHAR)"
-
-
-def json_text(column: str) -> str:
-    is_list = f"starts_with({column}, '[\"') OR {column} = '[]'"
-    joined = f"array_to_string(TRY_CAST(TRY_CAST({column} AS JSON) AS VARCHAR[]), '|')"
-    return f"CASE WHEN {is_list} THEN coalesce({joined}, {column}) ELSE {column} END"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from mgmi.etl.reading.zones import ABBREVIATION, with_offsets
 from mgmi.features.errors import InputError
 from mgmi.features.io.database import literal
 
@@ -12,10 +13,13 @@ MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 DAY = 86_400 * 10**6
 SPREADSHEET_DAYS = (36_526, 55_000)
 """The years 2000 to 2050."""
+EARLIEST = 10**8
+"""Seconds. A smaller number, which would be before 1973, is not taken for a time."""
 
 NUMBER = "^[0-9]+([.,][0-9]+)?$"
 COMPACT = (
-    "^((?:19|20)[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])(?:T?([0-2][0-9])([0-5][0-9])([0-5][0-9])?Z?)?$"
+    "^((?:19|20)[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])"
+    "(?:[T ]?([0-2][0-9]):?([0-5][0-9]):?([0-5][0-9])?Z?)?$"
 )
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 MONTH = f"({MONTHS.replace(' ', '|')})[a-z]*[.]?"
@@ -30,7 +34,8 @@ CLOCK = (
     f"{SPACE}(am|pm)?{SPACE}(?:z|utc|gmt)? ?([-+][0-9:]+)?$"
 )
 NAMES_ZONE = (
-    "(?i):[0-9]{2}([.,][0-9]+)?.?(am|pm)? ?(z|[a-z]{3,4}|[a-z]+/[a-z_/]+|(utc|gmt)? ?[-+][0-9:]+)$"
+    "(?i)[0-9]z$|:[0-9]{2}([.,][0-9]+)?.?(am|pm)? ?"
+    "(z|[a-z]{3,4}|[a-z]+/[a-z_/]+|(utc|gmt)? ?[-+][0-9:]+)( [0-9]{4})?$"
 )
 
 
@@ -48,15 +53,30 @@ def time_sql(
         milliseconds = f"round(({number(column)} - 25569) * 86400000)"
         return in_zone(f"TRY_CAST({milliseconds} * 1000 AS BIGINT)", zone)
     if time_format and "%" in time_format:
-        parsed = f"epoch_us(try_strptime({column}, {literal(time_format)}))"
-        return parsed if "%z" in time_format.lower() else in_zone(parsed, zone)
-    rest = f"{table} WHERE ({iso(column)}) IS NULL"
-    time = f"coalesce({', '.join([iso(column), *other_forms(fetch, rest, column, time_format)])})"
+        if "%Z" in time_format:  # The engines guess what BST means.
+            column = with_offsets(column, abbreviations(fetch, table, column), zone)
+            time_format = time_format.replace("%Z", "%z")
+        time = f"epoch_us(try_strptime({column}, {literal(time_format)}))"
+        if "%z" in time_format:
+            return time
+    else:
+        rest = f"{table} WHERE ({iso(column)}) IS NULL"
+        forms = other_forms(fetch, rest, column, time_format, zone)
+        time = f"coalesce({', '.join([iso(column), *forms])})"
     if zone == "UTC":
         return time
+    return f"CASE WHEN {is_absolute(column)} THEN {time} ELSE {in_zone(time, zone)} END"
+
+
+def is_absolute(column: str) -> str:
+    """Return SQL for whether a text is the same instant in any zone."""
     since_1970 = f"{matches(column, NUMBER)} AND NOT {matches(column, COMPACT)}"
-    absolute = f"{matches(column, NAMES_ZONE)} OR {since_1970}"
-    return f"CASE WHEN {absolute} THEN {time} ELSE {in_zone(time, zone)} END"
+    return f"({matches(column, NAMES_ZONE)} OR {since_1970})"
+
+
+def abbreviations(fetch: Fetch, rows: str, column: str) -> list[str]:
+    found = fetch(f"SELECT DISTINCT upper({part(column, ABBREVIATION, 2)}) FROM {rows}")
+    return sorted(name for (name,) in found if name)
 
 
 def iso(column: str) -> str:
@@ -67,19 +87,20 @@ def iso(column: str) -> str:
     )
     return f"""CASE WHEN instr({column}, '-') = 5 AND strlen({column}) >= 8 THEN
         CASE WHEN {no_offset} THEN epoch_us(TRY_CAST({column} AS TIMESTAMP))
-        ELSE {instant(column)} END
+        WHEN NOT {matches(column, " [A-Za-z]{2,5}$")} THEN {instant(column)} END
     END"""
 
 
-def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list[str]:
+def other_forms(fetch: Fetch, rows: str, column: str, order: str | None, zone: str) -> list[str]:
     """SQL for those forms, besides ISO 8601, that occur in the rows."""
     size = number(column)
     counts = f"SELECT count({column}), count({size}), max({size}) FROM {rows}"
     [(count, numbers, largest)] = fetch(counts)
     if not count:
         return []
-    if numbers == count and largest > 10**8 and not re.match(COMPACT, f"{largest:.0f}"):
+    if numbers == count and largest > EARLIEST and not re.match(COMPACT, f"{largest:.0f}"):
         return [epoch(column)]
+    column = with_offsets(column, abbreviations(fetch, rows, column), zone)
 
     def most(pattern: str, value: str) -> str:
         return f"max(CASE WHEN {matches(column, pattern)} THEN {value} END)"
@@ -95,7 +116,7 @@ def other_forms(fetch: Fetch, rows: str, column: str, order: str | None) -> list
             f"a time such as {largest:g} may count a spreadsheet's days, or seconds. "
             "Say which with --time-format excel or --time-format s."
         )
-    forms = [compact(column) if largest is None else epoch(column)]
+    forms = [iso(column), epoch(column) if largest and largest >= EARLIEST else compact(column)]
     if example:
         # Of `24-03-14`, the part that takes the most values is not the year.
         spreads = f"count(DISTINCT {third}) > count(DISTINCT {first}) AND max({third}) <= 31"
@@ -124,7 +145,8 @@ def epoch(column: str, unit: str | None = None) -> str:
     }
     scaled["ns"] = f"TRY_CAST({column} AS BIGINT) // 1000"
     by_size = (
-        f"CASE WHEN {size} < 1e11 THEN {scaled['s']} WHEN {size} < 1e14 THEN {scaled['ms']} "
+        f"CASE WHEN {size} < {EARLIEST} THEN NULL "
+        f"WHEN {size} < 1e11 THEN {scaled['s']} WHEN {size} < 1e14 THEN {scaled['ms']} "
         f"WHEN {size} < 1e17 THEN {scaled['us']} ELSE {scaled['ns']} END"
     )
     return f"CASE WHEN {matches(column, NUMBER)} THEN {scaled[unit] if unit else by_size} END"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mgmi.etl.job import Job
 from mgmi.etl.reading.files import InputFile
-from mgmi.etl.sources import amazon, cosmetics, diginetica, events, yoochoose
+from mgmi.etl.sources import amazon, cosmetics, diginetica, events, ga4, shopify, yoochoose
 from mgmi.etl.sources.log import Log
 
 
@@ -19,5 +19,7 @@ SOURCES = {
     "diginetica": Source(diginetica.read, price_levels=100),
     "amazon": Source(amazon.read, price_levels=50),
     "yoochoose": Source(yoochoose.read),
+    "shopify": Source(shopify.read),
+    "ga4": Source(ga4.read),
     "events": Source(events.read),
 }

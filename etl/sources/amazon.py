@@ -27,7 +27,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
             f"{files[0].name} holds no reviews. Name a folder with the reviews file and its "
             "meta_ file, as JSON Lines."
         )
-    loaded = job.engine.load("raw", job.layouts(reviews, COLUMNS), COLUMNS)
+    loaded = job.load(job.layouts(reviews, COLUMNS), COLUMNS)
     time = times(job, "raw", "time_text")
     day = f"CAST(CAST(make_timestamp(({time}) // {DAY} * {DAY}) AS DATE) AS VARCHAR)"
     # The cohhn protocol cuts a reviewer's one session itself.

@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -18,6 +19,8 @@ from mgmi.etl.reading.text import MAX_LINE_BYTES, line_too_long, wrong_encoding
 from mgmi.etl.sources.log import facts
 
 FIELDS = ["item_id", "title", "price", "category", "brand"]
+PROSE = re.compile(r"<|^.{80}|\s.*\s.*[.!]$", re.S)
+"""Markup, a long text, or a sentence."""
 STRING = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
 KEY = "'(?:asin|title|price|brand|categories)': "
 PATH = rf"\[(?:{STRING}(?:, )?)*+\]"
@@ -83,7 +86,7 @@ def literal_value(text: str) -> object:
         return ast.literal_eval(text)
 
 
-def product_rows(product: dict[str, Any], plain_prices: bool) -> list[tuple[str | None, ...]]:
+def product_rows(product: dict[str, Any], as_papers: bool) -> list[tuple[str | None, ...]]:
     """A row for each of the product's category paths, or one if it has none."""
     asin = text_of(product.get("parent_asin") or product.get("asin"))
     if not asin:
@@ -91,14 +94,24 @@ def product_rows(product: dict[str, Any], plain_prices: bool) -> list[tuple[str 
     paths = product.get("categories") or product.get("category")
     if not isinstance(paths, list) or not paths or not isinstance(paths[0], list):
         paths = [paths]
+    if not as_papers:
+        paths = [without_sales_talk(path, product.get("feature")) for path in paths]
     categories = [text_of(path[-1]) if isinstance(path, list) and path else None for path in paths]
     title = text_of(product.get("title"))
-    price = price_of(product.get("price"), plain_prices)
+    price = price_of(product.get("price"), as_papers)
     brand = text_of(product.get("brand") or product.get("store"))
     return [
         (asin, title and html.unescape(title), None if n else price, category, brand)
         for n, category in enumerate(categories)
     ]
+
+
+def without_sales_talk(path: object, features: object) -> object:
+    """In the edition of 2018, a path may run on into the bullet points of the product's page."""
+    if not isinstance(path, list):
+        return path
+    points = features if isinstance(features, list) else []
+    return list(takewhile(lambda name: name not in points and not PROSE.search(str(name)), path))
 
 
 def text_of(value: object) -> str | None:

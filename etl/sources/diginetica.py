@@ -3,22 +3,22 @@
 import polars as pl
 
 from mgmi.etl.job import Job
-from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.columns import Column, has_all
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.sources.log import Log, chosen_events, define_log, facts, known, prices_of, times
 from mgmi.features.errors import InputError
 
-ITEM = {"item_id": Column(("itemId",))}
+ITEM = {"item_id": Column(("itemId",), is_id=True)}
 EVENTS = ITEM | {
-    "session_id": Column(("sessionId",)),
+    "session_id": Column(("sessionId",), is_id=True),
     "timeframe": Column(("timeframe",)),
     "date": Column(("eventdate",)),
-    "user_id": Column(("userId",), required=False),
+    "user_id": Column(("userId",), required=False, is_id=True),
     "order_id": Column(("ordernumber",), required=False),
 }
 PRODUCTS = ITEM | {"price": Column(("pricelog2",))}
-CATEGORIES = ITEM | {"category": Column(("categoryId",))}
+CATEGORIES = ITEM | {"category": Column(("categoryId",), is_id=True)}
 # A spreadsheet may have written `318.044` or `318044.0`, and a plain cast would round the first.
 MILLISECONDS = """TRY_CAST(CASE
     WHEN regexp_matches(timeframe, '^[0-9]{1,12}$') THEN timeframe
@@ -37,7 +37,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
             f"no file holds events of the type {events[0]}. Views are in train-item-views.csv, and "
             "--events purchase takes train-purchases.csv."
         )
-    loaded = job.engine.load("raw", logs or layouts, EVENTS)
+    loaded = job.load(logs or layouts, EVENTS)
     date = times(job, "raw", "date")
     job.engine.table("first_days", f"SELECT session_id, min({date}) AS day FROM raw GROUP BY 1")
     define_log(
@@ -61,8 +61,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
 
 
 def having(layouts: list[Layout], columns: dict[str, Column]) -> list[Layout]:
-    needed = [column for column in columns.values() if column.required]
-    return [one for one in layouts if all(c.find(one.header) is not None for c in needed)]
+    return [layout for layout in layouts if has_all(columns, layout.header)]
 
 
 def event_of(layout: Layout) -> str:

@@ -1,147 +1,174 @@
 """Anyone's own log, with an optional catalogue file."""
 
-from pathlib import Path
-
-import polars as pl
+import re
+from dataclasses import replace
 
 from mgmi.etl.job import Job
-from mgmi.etl.reading.columns import Column, plain
-from mgmi.etl.reading.files import InputFile, find_files
+from mgmi.etl.reading.columns import Column, has_all, plain
+from mgmi.etl.reading.files import InputFile
+from mgmi.etl.reading.layout import Layout
 from mgmi.etl.settings import Settings
+from mgmi.etl.sources.catalog import attribute, read_catalog
+from mgmi.etl.sources.clock import Clock, find_clock, other_clocks
 from mgmi.etl.sources.log import (
-    MISSING,
+    GIVEN_SPLITS,
     NO_ITEM,
     Log,
     among,
     define_log,
-    facts,
     known,
-    prices_of,
-    times,
+    without_guests,
 )
+from mgmi.etl.sources.names import CATEGORY, ITEM, SESSION, TIME, USER, column
 from mgmi.features.errors import InputError
 
-ITEM = ("item_id", "item", "product_id")
-TIME = ("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date")
-CATEGORY = ("category", "category_id")
 NO_TIMES = "No column of times was found, so row order is time. Name one with --time."
-RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "row", "name", "value"}
 
 
 def read(job: Job, files: list[InputFile]) -> Log:
     settings = job.settings
-    columns = log_columns(settings)
-    keep = among("event", settings.events)
-    loaded = job.engine.load("raw", job.layouts(files, columns), columns, keep)
-    has_times = "time_0" in loaded.found
-    by_user = "session_0" not in columns
+    # RecBole keeps the catalogue in NAME.item, beside the log in NAME.inter.
+    listings = [file for file in files if file.within.suffix == ".item"]
+    files = [file for file in files if file not in listings] or files
+    layouts = with_named_splits(job, log_layouts(job, files))
+    columns = log_columns(settings, by_user=has_only_users(settings, layouts))
+    columns |= {} if settings.time else other_clocks(layouts, columns)
+    loaded = job.load(layouts, columns, among("event", settings.events))
+    parts = [name for name in columns if name.startswith("session_")]
+    user = without_guests(job, "user_id") if "user_id" in loaded.found else "user_id"
+    session = session_key(job, parts, loaded.found) if parts else user
+    clock = find_clock(job, loaded)
+    if not clock.has_times and (not parts or settings.changed("test_days", "since", "until")):
+        raise no_times(loaded.found["time_0"])
     names = settings.attributes or ["brand"]
     found = {name: f"extra_{n}" for n, name in enumerate(names) if f"extra_{n}" in loaded.found}
-    time_text = joined([name for name in columns if name.startswith("time_")])
-    job.engine.view("timed", f"SELECT *, {time_text} AS time_text FROM raw")
     define_log(
         job,
-        times(job, "timed", "time_text") if has_times else "row_num",
-        "timed",
-        session_id=session_key([name for name in columns if name.startswith("session_")]),
-        user_id=known("user_id"),
+        clock.time,
+        ranked(job, clock, session) if clock.is_position else "raw",
+        time_text=clock.text,
+        session_id=session,
+        user_id=user,
         item_id=known("item_id", NO_ITEM),
         category=known("category"),
-        **{name: name for name in ["time_text", "event", "price", "split"]},
+        **{name: name for name in ["event", "price", "split"]},
         **{f"attribute_{n}": known(column) for n, column in enumerate(found.values())},
     )
-    log = Log(loaded, has_times, by_user, "split" in loaded.found, list(map(attribute, found)))
-    if settings.catalog:
-        log.catalog = read_catalog(job, Path(settings.catalog), loaded.found)
+    log = Log(loaded, clock.has_times, not parts, "split" in loaded.found)
+    log.attributes, log.may_share_ids = list(map(attribute, found)), "user_id" in loaded.found
+    if listings := job.catalog or listings:
+        log.catalog = read_catalog(job, listings, loaded.found)
     described = {*log.attributes, *log.catalog["name"].unique()}
     if missing := [name for name in settings.attributes if attribute(name) not in described]:
         raise InputError(f'no file has values in a column "{missing[0]}". Check --attributes.')
     return log
 
 
-def log_columns(settings: Settings) -> dict[str, Column]:
-    by_user = bool(settings.user or settings.gap) and not settings.session
+def log_columns(settings: Settings, by_user: bool = False) -> dict[str, Column]:
+    by_user = by_user or (bool(settings.user or settings.gap) and not settings.session)
     typed = bool(settings.events or settings.target_events)
     # With a catalogue, a named price or category column may be in either file.
     in_log = not settings.catalog
     columns = {
-        "item_id": column(settings.item, ITEM, "--item", required=True),
-        "user_id": column(settings.user, ("user_id",), "--user", required=by_user),
+        "item_id": column(settings.item, ITEM, "--item", required=True, is_id=True),
+        "user_id": column(settings.user, USER, "--user", required=by_user, is_id=True),
         "event": column(settings.event, ("event", "event_type"), "--event", required=typed),
         "price": column(settings.price, ("price",), "--price", insist=in_log),
-        "category": column(settings.category, CATEGORY, "--category", insist=in_log),
+        "category": column(settings.category, CATEGORY, "--category", insist=in_log, is_id=True),
         "split": Column(("split",), required=False),
     }
     for n, name in enumerate([] if by_user else settings.session or [""]):
         flag = "--session (or --user and --gap)"
-        columns[f"session_{n}"] = column(name, ("session_id", "session"), flag, required=True)
+        columns[f"session_{n}"] = column(name, SESSION, flag, required=True, is_id=True)
+    timed = by_user or settings.changed("test_days", "time_format", "time_zone", "since", "until")
     for n, name in enumerate(settings.time or [""]):
-        timed = by_user or bool(settings.changed("test_days", "time_format", "time_zone"))
-        columns[f"time_{n}"] = column(name, TIME, "--time", required=timed)
+        columns[f"time_{n}"] = column(name, TIME, "--time", required=bool(timed))
     for n, name in enumerate(settings.attributes or ["brand"]):
         columns[f"extra_{n}"] = Column((name,), required=False)
     return columns
 
 
-def column(
-    named: str | None,
-    usual: tuple[str, ...],
-    flag: str,
-    required: bool = False,
-    insist: bool = True,
-) -> Column:
-    return Column((named,), flag, required or insist) if named else Column(usual, flag, required)
+def log_layouts(job: Job, files: list[InputFile]) -> list[Layout]:
+    """Return the files' layouts, under the names of `--columns` if it is given."""
+    columns, names = log_columns(job.settings), job.settings.columns
+    if not names:
+        return job.layouts(files, columns)
+    layouts = job.layouts(files, {name: Column((name,)) for name in names}, names)
+    for layout in layouts:
+        if layout.kind != "delimited" or (layout.skip and len(layout.fields) != len(names)):
+            raise InputError(f"{layout.file.name} names its own columns. Leave out --columns.")
+        if len(layout.fields) < len(names):
+            raise InputError(
+                f"{layout.file.name} has {len(layout.fields)} columns, and --columns names "
+                f"{len(names)}. Give a name for each, in order."
+            )
+    return layouts
 
 
-def session_key(parts: list[str]) -> str:
-    """The parts joined by `|`, doubling none: `a|b`, `c` and `a`, `b|c` stay two sessions."""
-    if len(parts) < 2:
-        return known(parts[0]) if parts else known("user_id")
-    escaped = [f"replace(replace({known(part)}, '%', '%25'), '|', '%7C')" for part in parts]
+def has_only_users(settings: Settings, layouts: list[Layout]) -> bool:
+    """Whether sessions must be cut from users' events, because no file has a column of them."""
+    by_user = log_columns(settings, by_user=True)
+    return (
+        not settings.session
+        and all(Column(SESSION).find(layout.header) is None for layout in layouts)
+        and any(has_all(by_user, layout.header) for layout in layouts)
+    )
+
+
+def with_named_splits(job: Job, layouts: list[Layout]) -> list[Layout]:
+    """Give a column `split` to files such as train.csv and test/1.csv."""
+    splits = [split_of(layout.file) for layout in layouts]
+    if job.settings.changed("split", "test_days") or not {"train"} < set(filter(None, splits)):
+        return layouts
+    named = []
+    for layout, split in zip(layouts, splits, strict=True):
+        if not split and "split" not in map(plain, layout.header):
+            raise InputError(
+                f"{layout.file.name} is not named train, valid or test, as other files are. Rename "
+                "it or move it away; or split all the files by time, as with --split 70/15/15."
+            )
+        constants = dict(layout.file.constants)
+        file = replace(layout.file, constants=tuple(({"split": split} | constants).items()))
+        named.append(replace(layout, file=file))
+    return named
+
+
+def split_of(file: InputFile) -> str:
+    """Return the split that the innermost part of its path names, or an empty text."""
+    for part in reversed(file.within.parts):
+        words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", part).lower())
+        if len(splits := {GIVEN_SPLITS[word] for word in words if word in GIVEN_SPLITS}) == 1:
+            return splits.pop()
+    return ""
+
+
+def session_key(job: Job, parts: list[str], found: dict[str, str]) -> str:
+    """Return SQL for the parts joined by `|`, so that `a|b`, `c` and `a`, `b|c` stay apart."""
+    # 0 is a usual first session, but among users it may be a guest.
+    users = {
+        found.get("user_id"),
+        *(name for name in found.values() if plain(name) in map(plain, USER)),
+    }
+    texts = [without_guests(job, part, zero=found[part] in users) for part in parts]
+    if len(parts) == 1:
+        return texts[0]
+    escaped = [f"replace(replace({text}, '%', '%25'), '|', '%7C')" for text in texts]
     return " || '|' || ".join(escaped)
 
 
-def joined(parts: list[str]) -> str:
-    """One text from a time; a date and a time; or a year, a month and a day."""
-    return (" || '-' || " if len(parts) == 3 else " || ' ' || ").join(parts)
+def ranked(job: Job, clock: Clock, session: str) -> str:
+    """Make a table of the rows with a `place`: sessions in file order, and events by position."""
+    job.engine.table(
+        "ranked",
+        f"""SELECT *, min(row_num) OVER (PARTITION BY {session}) * 1048576 + dense_rank() OVER (
+            PARTITION BY {session} ORDER BY TRY_CAST(replace({clock.text}, ',', '.') AS DOUBLE)
+        ) AS place FROM raw""",
+    )
+    return "ranked"
 
 
-def attribute(header: str) -> str:
-    name = "_".join(header.lower().replace("-", " ").split())
-    return f"catalog_{name}" if plain(name) in RESERVED else name
-
-
-def read_catalog(job: Job, path: Path, in_log: set[str]) -> pl.DataFrame:
-    settings = job.settings
-    columns = {
-        "item_id": Column((*filter(None, [settings.item]), *ITEM, "id", "sku"), "--item"),
-        "title": column(settings.title, ("title", "name", "product_name", "item_name"), "--title"),
-        "price": Column((settings.price or "price", "price"), required=False),
-        "category": Column((*filter(None, [settings.category]), *CATEGORY), required=False),
-    }
-    for alias, named in [("price", settings.price), ("category", settings.category)]:
-        if named and alias not in in_log:
-            columns[alias] = Column((named,), f"--{alias}")
-    layouts = job.layouts(find_files(path, job.scratch), columns)
-    header = layouts[0].header
-    taken = {column.find(header) for column in columns.values()}
-    unused = [name for at, name in enumerate(header) if name and at not in taken]
-    others = settings.attributes or unused
-    names = {
-        f"extra_{n}": name for n, name in enumerate({attribute(o): o for o in others}.values())
-    }
-    columns |= {alias: Column((name,), required=False) for alias, name in names.items()}
-    table = job.read_small(layouts, columns)
-    lacking = [alias for alias in ("title", "price", "category") if alias not in in_log]
-    note_lacking(job, [alias for alias in lacking if columns[alias].find(header) is None], unused)
-    table = table.with_columns(pl.exclude("item_id").replace(MISSING, None))
-    table = table.with_columns(prices_of(job, table["price"]).cast(pl.String))
-    return facts(table.rename({alias: attribute(name) for alias, name in names.items()}))
-
-
-def note_lacking(job: Job, lacking: list[str], unused: list[str]) -> None:
-    """A shop may call its prices "Regular price", which would else be just another attribute."""
-    meant = set(map(plain, ["brand", "tags", *job.settings.attributes]))
-    candidates = ", ".join([name[:40] for name in unused if plain(name) not in meant][:10])
-    for alias in lacking if candidates else []:
-        job.note(f"No {alias} was found. If it is among {candidates}, name it with --{alias}.")
+def no_times(name: str) -> InputError:
+    return InputError(
+        f'the column "{name}" holds small numbers, and this build needs times. If they count '
+        "seconds, add --time-format s; or name another column with --time."
+    )

@@ -1,4 +1,4 @@
-"""What every source yields."""
+"""The log that every source yields, and the pieces of SQL that sources share."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,19 @@ CATALOG_SCHEMA = pl.Schema(
 NO_ITEM = ("NULL", "\\N", "undefined", "(not set)", "#N/A")
 """How databases, trackers and spreadsheets write a missing value. No item has such an id."""
 MISSING = (*NO_ITEM, "NA", "N/A", "null", "None", "nan", "NaN")
+GUESTS = (
+    *("-1", "guest", "anonymous", "anon", "unknown", "null", "none", "nan", "undefined"),
+    "00000000-0000-0000-0000-000000000000",
+)
+"""What trackers write, in any case, for a user or a session that they do not know."""
+GIVEN_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+"""The words for each split, in a column or in a file's name."""
 TEXT_COLUMNS = [
+    "excluded",
     "session_id",
     "user_id",
     "item_id",
@@ -31,7 +43,7 @@ TEXT_COLUMNS = [
 
 @dataclass
 class Log:
-    """Goes with the view `log`, which `define_log` makes."""
+    """What is known of a log besides its rows, which are in the view `log`."""
 
     loaded: Loaded
     has_times: bool = True
@@ -47,6 +59,12 @@ class Log:
     """
     price_statistics: pl.DataFrame | None = None
     """Set by a protocol that fits its own. Prices and categories are then the catalogue's alone."""
+    are_orders: bool = False
+    """Whether the source itself says that a session is an order."""
+    may_share_ids: bool = False
+    """Whether several users may have the same session id."""
+    row_order: str = "row_num"
+    """SQL that orders the rows with the same time. Cleaning finds out."""
     has_full_times: bool = False
     """Whether the clock is finer than days. Cleaning finds out, under the `time` protocol."""
     baskets: bool = False
@@ -57,10 +75,57 @@ def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
     """Make the view `log`, from SQL for each of its columns. Those not given are null.
 
     `time` is in microseconds, and so is `stamp`, the row's own date where that is another.
+    `excluded` is the reason why a row is not wanted, if it is not.
     """
     columns = dict.fromkeys(TEXT_COLUMNS, "CAST(NULL AS VARCHAR)") | {"stamp": time} | columns
+    reasons = " ".join(f"WHEN {test} THEN '{why}'" for why, test in exclusions(job, time).items())
+    if reasons:
+        columns["excluded"] = f"coalesce({columns['excluded']}, CASE {reasons} END)"
     fields = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
     job.engine.view("log", f"SELECT row_num, row_hash, {time} AS time, {fields} FROM {rows}")
+
+
+def exclusions(job: Job, time: str) -> dict[str, str]:
+    """Return the ledger's reason, and an SQL test, for each filter that the user gave."""
+    since, until = job.settings.period
+    tests = {
+        "fails --where": job.condition and f"NOT coalesce({job.condition}, false)",
+        "before --since": since is not None and f"{time} < {since}",
+        "after --until": until is not None and f"{time} >= {until}",
+    }
+    return {reason: test for reason, test in tests.items() if isinstance(test, str) and test}
+
+
+def without_guests(job: Job, column: str, zero: bool = True) -> str:
+    """Return SQL for a column of `raw`, with null for the ids that stand for nobody.
+
+    With `zero`, 0 is one of them, unless ids count up from it and it is no busier than the rest.
+    """
+    found = job.engine.fetch(
+        f"SELECT DISTINCT {column} FROM raw WHERE {among(column, [*GUESTS, '0'])}"
+    )
+    guests = sorted(name for (name,) in found if name != "0")
+    if zero and ("0",) in found:
+        rows = f"SELECT {column} AS id, count(*) AS events FROM raw GROUP BY 1"
+        [(of_zero, of_one, most)] = job.engine.fetch(
+            "SELECT max(CASE WHEN id = '0' THEN events END), "
+            "max(CASE WHEN id = '1' THEN events END), "
+            f"max(CASE WHEN id <> '0' THEN events END) FROM ({rows}) AS counted"
+        )
+        guests += ["0"] * (not of_one or of_zero > 1.5 * most)
+    if guests:
+        job.note(f'The id "{guests[0]}" is taken for a guest\'s, and so joins no events.')
+    return known(column, (*MISSING, *guests))
+
+
+def logged_titles(job: Job) -> pl.DataFrame:
+    """Return the log's column `title` as facts, each dated so that it makes no item known early."""
+    return facts(
+        job.engine.frame(
+            "SELECT item_id, title, min(time) AS time FROM log WHERE time IS NOT NULL "
+            "GROUP BY item_id, title ORDER BY 3, 1, 2"
+        )
+    )
 
 
 def times(job: Job, table: str, column: str) -> str:
@@ -69,7 +134,7 @@ def times(job: Job, table: str, column: str) -> str:
 
 
 def chosen_events(job: Job, types: list[str]) -> list[str]:
-    """Of a source whose files tell the types of their events. The first is the default."""
+    """Return the event types to read, of those that a source has. The first is the default."""
     chosen = [name.lower() for name in job.settings.events] or types[:1]
     if unknown := [name for name in chosen if name not in types]:
         raise InputError(f"--events {unknown[0]}: {job.source} has only {' and '.join(types)}.")
@@ -77,17 +142,17 @@ def chosen_events(job: Job, types: list[str]) -> list[str]:
 
 
 def known(column: str, missing: tuple[str, ...] = MISSING) -> str:
-    """Null in place of the words for a missing value, which must not become an id."""
+    """Return SQL for the column, with null for the words that mean a missing value."""
     return f"CASE WHEN {column} NOT IN ({', '.join(map(literal, missing))}) THEN {column} END"
 
 
 def among(column: str, values: list[str]) -> str:
-    """Whatever the case; empty for no values."""
+    """Return SQL that tests for one of the values, in any case; or an empty text for none."""
     return f"lower({column}) IN ({', '.join(literal(v.lower()) for v in values)})" if values else ""
 
 
 def facts(table: pl.DataFrame) -> pl.DataFrame:
-    """A catalogue from a row for each item, whose columns besides `item_id` are text."""
+    """Return a row for each fact, from a table of text with a row for each item."""
     times = table["time"] if "time" in table.columns else None
     table = table.with_columns(time=pl.lit(times, pl.Int64), row=pl.int_range(pl.len()))
     long = table.unpivot(index=["item_id", "row", "time"], variable_name="name")
@@ -96,7 +161,7 @@ def facts(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def prices_of(job: Job, texts: pl.Series) -> pl.Series:
-    """The number in each text."""
+    """Return the number in each text, and note the texts that hold none."""
     numbers = read_prices(texts.drop_nulls().unique().sort(), job.settings.decimal, job.typed)
     if junk := [text for text, price in numbers.items() if price is None and text not in MISSING]:
         job.note(

@@ -23,10 +23,10 @@ from mgmi.features.errors import InputError
 CLICKS = ["session_id", "time", "item_id", "category"]
 BUYS = ["session_id", "time", "item_id", "price", "quantity"]
 COLUMNS = {
-    "session_id": Column(("session_id",)),
+    "session_id": Column(("session_id",), is_id=True),
     "time_text": Column(("time", "timestamp")),
-    "item_id": Column(("item_id",)),
-    "category": Column(("category",), required=False),
+    "item_id": Column(("item_id",), is_id=True),
+    "category": Column(("category",), required=False, is_id=True),
     "price": Column(("price",), required=False),
 }
 CATEGORIES = [str(number) for number in range(1, 13)]
@@ -46,7 +46,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
             f"no file holds events of the type {events[0]}. Views are in yoochoose-clicks.dat, and "
             "--events purchase takes yoochoose-buys.dat."
         )
-    loaded = job.engine.load("raw", logs, COLUMNS)
+    loaded = job.load(logs, COLUMNS)
     define_log(
         job,
         times(job, "raw", "time_text"),
@@ -64,7 +64,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
 
 
 def prices_paid(job: Job, buys: list[Layout]) -> pl.DataFrame:
-    """Each with its time, so that a later purchase cannot price an item of training."""
+    """Return the prices with their times, so that a later purchase prices no item of training."""
     job.note_malformed(job.engine.load("buys", buys, COLUMNS))
     time = times(job, "buys", "time_text")
     paid = job.engine.frame(f"SELECT item_id, price, {time} AS time FROM buys").drop_nulls()

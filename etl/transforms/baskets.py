@@ -9,6 +9,8 @@ ENOUGH_SESSIONS = 10
 
 def are_baskets(job: Job, log: Log) -> bool:
     """Whether the sessions are orders, whose lines stand in no order worth learning."""
+    if log.are_orders and job.settings.ties == "auto" and job.settings.protocol == "time":
+        return True
     if job.settings.ties != "auto" or job.settings.protocol != "time" or not log.has_full_times:
         return job.settings.ties == "basket"
     [(sessions, instants)] = job.engine.fetch(

@@ -16,7 +16,7 @@ from mgmi.etl.transforms.items import (
     of_items,
     read_sightings,
 )
-from mgmi.etl.transforms.ordering import ROUNDED, refuse_rounded
+from mgmi.features.errors import InputError
 from mgmi.features.items.price_levels import fit_categories, price_levels, with_edges
 from mgmi.features.store.manifest import SPLITS
 
@@ -40,15 +40,13 @@ def make_catalog(job: Job, log: Log) -> Catalog:
     # The papers' protocols rank only the items that their sessions hold.
     undated = log.catalog.filter(pl.col("time").is_null() & (protocol == "time"))
     items = number_items(sightings, undated["item_id"].unique())
-    note_unlisted(job, items, undated)
+    check_listed(job, sightings["item_id"], log.catalog.filter(pl.col("time").is_null()))
     sightings = of_items(sightings, items)
     first = sightings.filter(pl.col("split_num") == pl.col("known_from"))
     listed = listed_facts(job, log.catalog, items)
-    facts = all_facts(first, listed, log.attributes)
+    facts = all_facts(first, listed, log.attributes, log.price_statistics is None)
     prices = item_prices(first, listed, any_number=log.price_statistics is not None)
     items = described(items, facts, median_prices(prices))
-    for ids in items.select("item_id", category="category_id"):
-        refuse_rounded(ids.name, ids.filter(ids.str.contains(ROUNDED)).min())
     fitted = log.price_statistics
     if fitted is None:
         fitted = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)
@@ -70,13 +68,20 @@ def make_catalog(job: Job, log: Log) -> Catalog:
     )
 
 
-def note_unlisted(job: Job, items: pl.DataFrame, catalog: pl.DataFrame) -> None:
-    """The sign of a catalogue that writes its ids another way, such as 7 for 007."""
-    unlisted = items.join(catalog, on="item_id", how="anti", maintain_order="left")["item_id"]
-    if len(catalog) and len(unlisted):
-        job.note(
-            f'Clicked items not in the catalogue: {len(unlisted):,}, such as "{unlisted[0]}". '
-            f'Its first is "{catalog["item_id"][0]}".'
+def check_listed(job: Job, clicked: pl.Series, catalog: pl.DataFrame) -> None:
+    """Report the clicked items that the catalogue lacks, as when it writes 7 for 007."""
+    clicked = clicked.unique(maintain_order=True)
+    unlisted = clicked.filter(~clicked.is_in(catalog["item_id"].unique().implode()))
+    if catalog.is_empty() or unlisted.is_empty():
+        return
+    examples = f'such as "{unlisted[0]}". Its first is "{catalog["item_id"][0]}".'
+    if len(unlisted) < len(clicked):
+        job.note(f"Clicked items not in the catalogue: {len(unlisted):,}, {examples}")
+    else:
+        cure = "Name its column of the log's ids with --catalog-item."
+        raise InputError(
+            f"the catalogue has none of the clicked items, {examples} "
+            + (cure if job.catalog else "Give the file of products that goes with this log.")
         )
 
 
@@ -91,7 +96,7 @@ def described(items: pl.DataFrame, facts: pl.DataFrame, medians: pl.DataFrame) -
 
 
 def further_facts(facts: pl.DataFrame) -> pl.DataFrame:
-    """All but titles and main categories, which the table of items has."""
+    """Return all facts but titles and main categories, which the table of items has."""
     is_main = pl.struct("item_num", "name").is_first_distinct()
     return facts.filter(pl.col("name") != "title", ~is_main | (pl.col("name") != "category"))
 
@@ -110,7 +115,7 @@ def offers(sightings: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
 
 
 def every_category(fitted: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The whole catalogue, then each item's category: one with no fit has the catalogue's."""
+    """Return the statistics of the whole catalogue and of each category, which may borrow those."""
     whole = fitted.filter(pl.col("category_id").is_null())
     used = items.select("category_id").drop_nulls().unique()
     unfitted = used.join(fitted, on="category_id", how="anti")

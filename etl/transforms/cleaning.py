@@ -1,16 +1,21 @@
 """From the rows of a log to the table `clicks`: usable events, each in a session."""
 
+from itertools import pairwise
+
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.reading.faults import MAX_MALFORMED_SHARE
 from mgmi.etl.reading.times import DAY, in_zone
 from mgmi.etl.sources.log import Log, among
+from mgmi.etl.transforms.repeated_hour import mend_repeated_hour
+from mgmi.etl.transforms.ties import row_order
+from mgmi.etl.transforms.users import separate_strangers
 from mgmi.features.errors import InputError
 
 
 def clean(job: Job, log: Log) -> None:
-    loaded = log.loaded
-    job.open_ledger(loaded)
+    """Make the tables `clicks`, `offers` and `users`, and enter the rows that are left out."""
+    job.open_ledger(log.loaded)
     find_offers(job, log)
     log.has_full_times = job.settings.protocol == "time" and log.has_times and has_full_times(job)
     copies = find_copies(job) if log.has_full_times else 0
@@ -19,13 +24,29 @@ def clean(job: Job, log: Log) -> None:
     if kept + copies != job.rows:  # Else no row has a fault, which spares a pass.
         drop_faults(job, log)
     job.drop("exact duplicate", job.rows - kept)
-    if job.settings.protocol == "time" and not log.has_full_times and len(loaded.files) > 1:
-        file = " ".join(f"WHEN row_num < {end} THEN {n}" for n, end in enumerate(loaded.ends))
-        date = "clicks.time" if log.has_times else "0"
-        job.keep("overlapping", "exact duplicate", file=f"CASE {file} END", date=date)
+    log.row_order = row_order(job, log)
+    if log.has_full_times and job.settings.time_zone != "UTC":
+        mend_repeated_hour(job, log.row_order)
     job.engine.table("users", "SELECT row_num, user_id FROM log WHERE user_id IS NOT NULL")
+    if log.may_share_ids and not log.by_user:
+        separate_strangers(job, log)
+    if job.settings.protocol == "time" and len(log.loaded.files) > 1:
+        drop_overlap(job, log)
     if log.by_user:
         job.engine.table("clicks", step("cut_at_pauses", gap=job.settings.gap_microseconds))
+
+
+def drop_overlap(job: Job, log: Log) -> None:
+    """Drop the events that an earlier file holds too."""
+    engine, file = job.engine, log.loaded.file_sql
+    if not log.has_full_times:
+        job.keep("overlapping", "exact duplicate", file=file, date="time" if log.has_times else "0")
+        return
+    spans = sorted(engine.fetch(f"SELECT min(time), max(time) FROM clicks GROUP BY {file}"))
+    overlap = any(start <= end for (_, end), (start, _) in pairwise(spans))
+    if overlap and (copies := engine.table("copies", step("in_earlier_file", file=file))):
+        engine.table("clicks", "SELECT * FROM clicks ANTI JOIN copies USING (row_num)")
+        job.drop("exact duplicate", copies)
 
 
 def find_offers(job: Job, log: Log) -> None:

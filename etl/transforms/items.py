@@ -15,7 +15,7 @@ KNOWN_PRICE = pl.col("price").is_finite() & (pl.col("price") > 0)
 
 
 def read_sightings(job: Job, log: Log) -> pl.DataFrame:
-    """The events grouped by offer and split, in order of first sight."""
+    """Return the events grouped by offer and split, in order of first sight."""
     rows = job.engine.frame(step("sightings"))
     rows = rows.sort("first_seen").with_columns(price_text=pl.col("price").fill_null(""))
     types = set(rows["event"].unique().str.to_lowercase())
@@ -35,7 +35,7 @@ def read_sightings(job: Job, log: Log) -> pl.DataFrame:
 
 
 def number_items(sightings: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
-    """Clicked in train, then only in the catalogue, then first seen in valid, then in test."""
+    """Number the items of train, then those only in the catalogue, then valid's, then test's."""
     counts = {
         f"{split}_events": pl.col("events").filter(pl.col("split_num") == number).sum()
         for number, split in enumerate(SPLITS)
@@ -52,13 +52,13 @@ def number_items(sightings: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
 
 
 def of_items(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The rows about our items, with `item_num` and `known_from`."""
+    """Return the rows about our items, with `item_num` and `known_from`."""
     numbers = items.select("item_id", "item_num", "known_from")
     return rows.join(numbers, on="item_id", maintain_order="left")
 
 
 def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The catalogue's facts, without those dated after their item's first split."""
+    """Return the catalogue's facts, without those dated after their item's first split."""
     listed = of_items(catalog, items)
     if listed["time"].count():
         ends = dict(job.engine.fetch("SELECT split_num, max(time) FROM positions GROUP BY 1"))
@@ -67,8 +67,13 @@ def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.Dat
     return listed.select("item_num", "name", "value")
 
 
-def all_facts(first: pl.DataFrame, listed: pl.DataFrame, attributes: list[str]) -> pl.DataFrame:
-    """Each item's distinct facts but its price: the log's by frequency, then the catalogue's."""
+def all_facts(
+    first: pl.DataFrame, listed: pl.DataFrame, attributes: list[str], category_lists: bool
+) -> pl.DataFrame:
+    """Return each item's distinct facts but its price: the log's by frequency, then the listed.
+
+    With `category_lists`, `a|b` is two categories, of which the first is the main one.
+    """
     columns = {"category": "category"} | {a: f"attribute_{n}" for n, a in enumerate(attributes)}
     logged = [
         first.group_by("item_num", column, maintain_order=True)
@@ -80,18 +85,19 @@ def all_facts(first: pl.DataFrame, listed: pl.DataFrame, attributes: list[str]) 
     name, value = pl.col("name"), pl.col("value")
     facts = pl.concat([*logged, listed.filter(name != "price")]).drop_nulls()
     divided = pl.when(name.is_in(LISTS)).then(value.str.replace_all("[,;]", "|")).otherwise(value)
+    whole = ["title"] if category_lists else DESCRIPTIONS
     several = (
-        facts.filter(~name.is_in(DESCRIPTIONS))
+        facts.filter(~name.is_in(whole))
         .with_columns(divided.str.split("|"))
         .explode("value")
         .with_columns(value.str.strip_chars())
     )
-    facts = pl.concat([facts.filter(name.is_in(DESCRIPTIONS)), several.filter(value != "")])
+    facts = pl.concat([facts.filter(name.is_in(whole)), several.filter(value != "")])
     return facts.unique(maintain_order=True).sort("item_num", maintain_order=True)
 
 
 def item_prices(first: pl.DataFrame, listed: pl.DataFrame, any_number: bool) -> pl.DataFrame:
-    """How often each item had each price: by the log, or else by the catalogue."""
+    """Return how often each item had each price, by the log, or else by the catalogue."""
     logged = first.select("item_num", "price", "events").drop_nulls()
     listed = (
         listed.filter(name="price")

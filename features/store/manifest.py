@@ -33,6 +33,16 @@ class Counts(Frozen):
     splits: dict[Split, SplitCounts]
 
 
+class Reading(Frozen):
+    """How the log was read, for its owner to check."""
+
+    columns: dict[str, str]
+    """For each part, such as "session" or "time", the column that played it."""
+    first_time: str | None
+    last_time: str | None
+    sample_items: list[str]
+
+
 class Manifest(Contents):
     file_name: ClassVar[str] = MANIFEST
     command: ClassVar[str] = "mgmi etl"
@@ -42,6 +52,7 @@ class Manifest(Contents):
     format_version: int = 2
     source: str
     protocol: str
+    """What made the split: `given` if it came with the data, and else the setting."""
     price_levels: int
     """The n of the level formula. Levels are 0 to n - 1, or 0 to n under `cohhn`."""
     settings: dict[str, JsonValue]
@@ -50,6 +61,7 @@ class Manifest(Contents):
     has_times: bool
     baskets: bool = False
     """Whether the sessions are orders, whose items have no order."""
+    reading: Reading | None = None
     attributes: list[str]
     notes: list[str]
     """What the build decided or found amiss."""

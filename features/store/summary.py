@@ -59,7 +59,7 @@ FROM runs ORDER BY finished_at, name
 def overview(store: Store) -> dict[str, Any]:
     """The store's name and counts, from its manifest alone."""
     manifest = store.manifest
-    names = manifest.model_dump(include={"source", "protocol", "price_levels", "notes"})
+    names = manifest.model_dump(include={"source", "protocol", "price_levels", "reading", "notes"})
     return {"store": str(store.path), **names, **manifest.counts.model_dump()}
 
 

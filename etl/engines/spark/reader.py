@@ -8,48 +8,50 @@ from functools import reduce
 from itertools import groupby
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from mgmi.etl.engines.spark.dialect import translate
 from mgmi.etl.engines.spark.frames import numbered, pattern
-from mgmi.etl.reading.columns import Column, pick
-from mgmi.etl.reading.faults import Loaded, open_quote
-from mgmi.etl.reading.layout import Layout
-from mgmi.etl.reading.tables import every_field, is_header, wanted_fields
+from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.faults import Loaded
+from mgmi.etl.reading.layout import Layout, parquet_schema
+from mgmi.etl.reading.quoting import open_quote
+from mgmi.etl.reading.scans import QUOTES, every_field
+from mgmi.etl.reading.tables import LEAD, cleaned, field_texts, is_header
 from mgmi.etl.reading.text import wrong_encoding
 from mgmi.features.errors import InputError
+from mgmi.features.ids import EXACT_BELOW
 
 
 def load(
     spark: SparkSession, layouts: Sequence[Layout], columns: dict[str, Column], keep: str
 ) -> tuple[DataFrame, Loaded]:
-    loaded = Loaded([layout.file for layout in layouts])
+    loaded = Loaded.of(layouts, columns)
     for layout in layouts:
-        if layout.kind not in ("delimited", "parquet"):
-            raise InputError(
-                f"{layout.file.name} is JSON. Spark takes CSV and Parquet: omit --engine."
-            )
-        loaded.found |= set(pick(columns, layout.header, layout.file.name))
+        refuse_nested(layout, columns)
+
+    def likeness(one: Layout) -> tuple[object, ...]:
+        return replace(one, file=layouts[0].file), schema_of(one), field_texts(one, columns)
+
     frames = []
-    for _, alike in groupby(
-        layouts, lambda one: (replace(one, file=layouts[0].file), schema_of(one))
-    ):
+    for _, alike in groupby(layouts, likeness):
         group = list(alike)
         layout = group[0]
-        rows = read(spark, group, loaded)
+        ids = {column.find(layout.header) for column in columns.values() if column.is_id}
+        rows = read(spark, group, loaded, ids)
+        wanted = ", ".join(cleaned(field_texts(layout, columns), columns).values())
         rows.createOrReplaceTempView("_fields")
         sql = f"""
             SELECT *, CASE
                 WHEN fault IS NOT NULL THEN fault
                 WHEN is_header THEN 'header'
-                WHEN NOT ({keep or "true"}) THEN 'unwanted'
-                ELSE 'kept'
+                WHEN {keep or "true"} THEN 'kept'
+                ELSE 'unwanted'
             END AS fate
             FROM (
-                SELECT row_num, fault, {wanted_fields(layout, columns)},
+                SELECT row_num, fault, {wanted},
                     hash({every_field(layout)}) AS row_hash, {is_header(layout)} AS is_header
                 FROM _fields
             ) AS fields
@@ -60,6 +62,19 @@ def load(
         enter(loaded, fate, count, first)
     loaded.check()
     return rows.filter("fate = 'kept'").select("row_num", *columns, "row_hash"), loaded
+
+
+def refuse_nested(layout: Layout, columns: dict[str, Column]) -> None:
+    name = layout.file.name
+    if layout.kind not in ("delimited", "parquet"):
+        raise InputError(f"{name} is JSON. Spark takes CSV and Parquet: omit --engine.")
+    for alias, column in columns.items():
+        found = column.locate(layout.header)
+        if found and (found[1] or (alias == LEAD and layout.header[found[0]] in layout.lists)):
+            raise InputError(
+                f'{name} has "{column.name_in(layout.header)}" in an object or a list. Spark '
+                "takes only plain columns, and so not the source ga4: omit --engine."
+            )
 
 
 def enter(loaded: Loaded, fate: str, count: int, first: int) -> None:
@@ -82,14 +97,13 @@ def enter(loaded: Loaded, fate: str, count: int, first: int) -> None:
 
 
 def schema_of(layout: Layout) -> pa.Schema | None:
-    if layout.kind != "parquet":
-        return None
-    with layout.file.path.open("rb") as file:
-        return pq.read_schema(file)
+    return parquet_schema(layout.file) if layout.kind == "parquet" else None
 
 
-def read(spark: SparkSession, layouts: list[Layout], loaded: Loaded) -> DataFrame:
-    """Files of one layout, as `row_num`, `fault` and the text columns c0, c1 and so on."""
+def read(
+    spark: SparkSession, layouts: list[Layout], loaded: Loaded, ids: set[int | None]
+) -> DataFrame:
+    """Read files of one layout as `row_num`, `fault` and the text columns c0, c1 and so on."""
     # Links named by number tell each row its file, and keep odd names away from Hadoop.
     links = layouts[0].scratch / uuid.uuid4().hex
     links.mkdir()
@@ -107,7 +121,7 @@ def read(spark: SparkSession, layouts: list[Layout], loaded: Loaded) -> DataFram
     if schema is None:
         lines = frame.select(row_num, "value")
         return split_lines(lines, layouts[0], bounds)
-    texts = [typed_text(field) for field in schema]
+    texts = [typed_text(field, n in ids) for n, field in enumerate(schema)]
     fields = [F.nullif(text, F.lit("")).alias(f"c{n}") for n, text in enumerate(texts)]
     return frame.select(row_num, F.lit(None).cast("string").alias("fault"), *fields)
 
@@ -117,12 +131,15 @@ def split_lines(lines: DataFrame, layout: Layout, bounds: list[int]) -> DataFram
     if layout.skip:
         lines = lines.filter(~row_num.isin(bounds))
     lines = lines.filter(F.btrim(value, F.lit(" \x1a")) != "")
-    mark, count = re.escape(layout.delimiter), len(layout.header)
-    unquoted = F.regexp_replace(value, f'(^|{mark}) *"(?:[^"]++|"")*+" *(?={mark}|$)', "$1x")
-    bare = F.when(value.contains('"'), unquoted).otherwise(value)
+    mark, count = re.escape(layout.delimiter), len(layout.fields)
+    quote, escape = QUOTES[layout.quoting]
+    quoted = '(?:[^"]++|"")*+' if escape == quote else r'(?:[^"\\]++|\\.)*+'
+    unquoted = F.regexp_replace(value, f'(^|{mark}) *"{quoted}" *(?={mark}|$)', "$1x")
+    has_quote = value.contains('"') if quote else F.lit(False)
+    bare = F.when(has_quote, unquoted).otherwise(value)
     marks = F.length(bare) - F.length(F.replace(bare, F.lit(layout.delimiter)))
     surplus = marks - (count - 1)
-    left_open = value.contains('"') & bare.rlike(f'(^|{mark}) *"')
+    left_open = has_quote & bare.rlike(f'(^|{mark}) *"')
     odd = (F.length(value) - F.length(F.replace(value, F.lit('"')))) % 2 == 1
     only_empty_surplus = bare.endswith(F.repeat(F.lit(layout.delimiter), surplus))
     fault = (
@@ -131,22 +148,32 @@ def split_lines(lines: DataFrame, layout: Layout, bounds: list[int]) -> DataFram
         .when(left_open | (surplus < 0) | ~only_empty_surplus, "wrong number of columns")
     )
     schema = ", ".join(f"c{n} STRING" for n in range(count))
-    options = {"sep": layout.delimiter, "escape": '"', "ignoreLeadingWhiteSpace": "true"}
+    options = {
+        "sep": layout.delimiter,
+        "quote": quote,
+        "escape": escape,
+        "ignoreLeadingWhiteSpace": "true",
+    }
     fields = F.from_csv(value, schema, options)
     rows = lines.select(row_num, fault.alias("fault"), fields.alias("fields"))
     texts = [F.nullif(F.col(f"fields.c{n}"), F.lit("")).alias(f"c{n}") for n in range(count)]
     return rows.select(row_num, "fault", *texts)
 
 
-def typed_text(field: pa.Field) -> Expression:
-    """As `reading.tables.typed_text` writes it, or so that it is parsed to the same."""
+def typed_text(field: pa.Field, is_id: bool) -> Expression:
+    """Return the text that `reading.scans.typed_text` gives, or one that is parsed the same."""
     column, kind = F.col("`" + field.name.replace("`", "``") + "`"), field.type
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return F.array_join(column.cast("array<string>"), "|")
     if pa.types.is_floating(kind):
-        whole = F.when(F.abs(column) >= 1e16, F.format_string("%e", column))
+        limit = EXACT_BELOW[kind.bit_width] if is_id else 1e16
+        whole = F.when(F.abs(column) >= limit, F.format_string("%e", column))
         whole = whole.when(column == F.floor(column), column.cast("long").cast("string"))
         return F.when(~F.isnan(column), whole.otherwise(column.cast("string")))
+    if pa.types.is_decimal(kind):
+        return F.regexp_replace(column.cast("string"), r"\.0*$|(\.\d*[1-9])0+$", "$1")
+    if pa.types.is_nested(kind):
+        return F.to_json(column)
     if pa.types.is_timestamp(kind):
         if kind.unit == "ns":  # Spark holds these as plain numbers.
             column = F.timestamp_micros(F.call_function("div", column, F.lit(1_000)))

@@ -3,6 +3,7 @@
 SELECT *, hash($fields) AS offer,
     CASE
         WHEN coalesce(session_id, item_id, time_text) IS NULL THEN 'empty row'
+        WHEN excluded IS NOT NULL THEN excluded
         WHEN item_id IS NULL THEN 'no item id'
         WHEN time_text IS NULL AND $has_times THEN 'no time'
         WHEN time IS NULL OR time > 253402300800000000 THEN 'malformed row' -- or past 9999

@@ -1,9 +1,8 @@
 -- Without full times, equal rows are real repeats. But where two files hold the same run of rows
 -- for a session (and a date), the exports overlap, and the later file's run goes.
 WITH placed AS (
-    SELECT clicks.*, $file AS file, $date AS date,
-        row_hash % 2147483647 + offer % 2147483647 AS row_code
-    FROM clicks JOIN log USING (row_num)
+    SELECT *, $file AS file, $date AS date, offer % 2147483647 AS row_code
+    FROM clicks
 ), runs AS (
     SELECT session_id, date, file, count(*) AS length, sum(row_code) AS code
     FROM placed

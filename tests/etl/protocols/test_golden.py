@@ -72,9 +72,10 @@ def test_real_amazon_metadata_of_the_other_editions(edition, tmp_path):
     )
     raw.chmod(0o700)
     [metadata] = raw.iterdir()
-    shutil.copy(DATA / "raw" / "amazon-2018" / "Gift_Cards_5.json.gz", raw)
     with gzip.open(metadata, "rt") as lines:
         products = list(map(ast.literal_eval if edition == "2014" else json.loads, lines))
     prices = {p.get("parent_asin") or p["asin"]: p["price"] for p in products if p.get("price")}
+    reviews = [{"user_id": "u", "asin": asin, "timestamp": 1_700_000_000} for asin in prices]
+    (raw / "reviews.json").write_text("\n".join(map(json.dumps, reviews[:2])))
     items = build("amazon", raw, tmp_path / "out").items
     assert dict(items.select("item_id", "price").drop_nulls().rows()) == prices

@@ -86,7 +86,7 @@ def test_garbled_times_give_a_time_or_null(zone):
 
     texts = [garbled(garbled(rng.choice(seeds))) for _ in range(3_000)]
     times = read_times([*texts, "infinity", "2024-02-30", "14/03/2024 25:00"], "dmy", zone)
-    assert times[-3:] == [None] * 3 and sum(time is not None for time in times) > 100
+    assert times[-3:] == [None] * 3 and sum(time is not None for time in times) > 50
 
 
 def test_price_examples():

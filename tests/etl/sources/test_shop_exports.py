@@ -42,9 +42,9 @@ ROUNDED = LOG.replace("s0,", "1.48758E+18,")
 REFUSED = {
     "may start with its year": (HEADER + rows("%y-%m-%d %R"), {}),
     "second header": (LOG + "item_id,session_id,time,event\ni1,t,2024-04-01,view\n", {}),
-    r"18#1. is a rounded number": (ROUNDED, {"user": "session_id"}),
-    r"18\|view. is a rounded number": (ROUNDED, {"session": "session_id,event"}),
-    "item_id .* is a rounded number": (
+    "session_id .* is a rounded number": (ROUNDED, {"user": "session_id"}),
+    "18. is a rounded number": (ROUNDED, {"session": "session_id,event"}),
+    "sku .* is a rounded number": (
         {"log.csv": LOG, "items.csv": CATALOG + "4.00638E+12,7,hats\n"},
         {"catalog": "items.csv"},
     ),

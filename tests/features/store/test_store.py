@@ -74,7 +74,7 @@ def test_summary(tmp_path):
             "price": [1, 5, 1, 1, None, 5],
         }
     )
-    found = summary(build("events", log, tmp_path / "out", split="50/0/50"))
+    found = summary(build("events", log, tmp_path / "out", split="50/0/50", time_format="s"))
     shares = ["tied_times", "repeat_targets", "test_targets_of_new_items", "items_with_price"]
     assert [round(found["percent"][name]) for name in shares] == [25, 25, 50, 67]
     assert found["items_per_price_level"] == {0: 1, 9: 1}

@@ -1,0 +1,60 @@
+"""The condition of `--where`, as SQL over columns of text."""
+
+import sqlglot
+from sqlglot import exp
+
+from mgmi.etl.reading.columns import Column
+from mgmi.features.errors import InputError
+
+ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
+ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
+EXAMPLE = """such as "Quantity > 0 AND Country = 'Spain'", with a name that has spaces in "..." """
+
+
+def parse_condition(text: str, decimal: str = ".") -> tuple[str, dict[str, Column]]:
+    """Return the condition over the columns where_0, where_1 and so on, and those columns.
+
+    A column is a number where the condition computes with it or compares it with one.
+    """
+    try:
+        [tree] = sqlglot.parse(text, read="duckdb")
+    except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+        tree = None
+    if not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.AggFunc, exp.Window):
+        raise InputError(f"--where {text}: give an SQL condition on a row, {EXAMPLE.strip()}.")
+    tree = exp.paren(tree)
+    aliases: dict[str, str] = {}
+    for column in list(tree.find_all(exp.Column)):
+        name = ".".join(part.name for part in column.parts)
+        alias = aliases.setdefault(name, f"where_{len(aliases)}")
+        digits = f"replace(replace({alias}, '.', ''), ',', '.')" if decimal == "," else alias
+        number = f"CAST({digits} AS DOUBLE)"
+        column.replace(sqlglot.parse_one(number if is_number(column) else alias, read="duckdb"))
+    for value in list(tree.find_all(exp.Literal)):
+        # Whole numbers are equal as ids are: exactly, and in a column that also holds "C5002".
+        if (
+            value.is_int
+            and isinstance(value.parent, EQUALITIES)
+            and value.parent.this.key == "column"
+        ):
+            value.replace(exp.Literal.string(value.name))
+    # With decimal commas, 1.000 is a thousand, which the rule for ids would make 1.
+    columns = {a: Column((name,), "--where", is_id=decimal != ",") for name, a in aliases.items()}
+    return tree.sql("duckdb", comments=False), columns
+
+
+def is_number(column: exp.Column) -> bool:
+    node: exp.Expr = column
+    while isinstance(node.parent, exp.Paren):
+        node = node.parent
+    parent = node.parent
+    if isinstance(parent, ARITHMETIC):
+        return True
+    others = [one for one in parent.iter_expressions() if one is not node] if parent else []
+    if isinstance(parent, ORDERINGS):
+        return all(one.is_number or one.find(exp.Column, *ARITHMETIC) for one in others)
+    is_equality = isinstance(parent, EQUALITIES)
+    return is_equality and any(
+        one.is_number and not (isinstance(one, exp.Literal) and one.is_int) for one in others
+    )

@@ -1,0 +1,28 @@
+"""The headers under which a column is found with no flag, best first."""
+
+from mgmi.etl.reading.columns import Column
+
+ITEM = ("item_id", "item", "product_id")
+LISTED_ITEM = (*ITEM, "id", "sku")
+SESSION = ("session_id", "session")
+USER = ("user_id", "customer_id", "visitor_id", "user_pseudo_id")
+TIME = (
+    *("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date"),
+    *("ts", "event_ts", "event_date"),
+)
+CATEGORY = ("category", "category_id")
+TITLE = ("title", "name", "product_name", "item_name")
+
+
+def column(
+    named: str | None,
+    usual: tuple[str, ...],
+    flag: str,
+    required: bool = False,
+    insist: bool = True,
+    is_id: bool = False,
+) -> Column:
+    """Return the column that a flag names, which must be there if `insist`; or a usual one."""
+    if named:
+        return Column((named,), flag, required or insist, is_id)
+    return Column(usual, flag, required, is_id)
