@@ -23,17 +23,31 @@ TARGETS_IN_PART = 2048
 
 
 def signal_table(store: Store, split: str = "valid") -> pl.DataFrame:
-    """A row for each candidate of each target of `split`, with signals frozen at its start.
+    """Return the ranking signals of a split, frozen at its start.
 
     Candidates are the most clicked items, the session's own and its neighbours'. The target is
     never added to them: where it is missing, no row of its group has `is_next`. A target with no
     known click before it has no rows.
+
+    Args:
+        store: An open store.
+        split: `valid` or `test`.
+
+    Returns:
+        A row for each candidate of each target, with `session_num`, `position`, `item_num`,
+        `item_id`, `is_next` and a column for each signal.
     """
     return pl.concat(signal_parts(store, split))
 
 
 def write_signals(store: Store, split: str, output: str | PathLike[str]) -> None:
-    """Write `signal_table` to a .parquet or .csv file, in bounded memory."""
+    """Write `signal_table` to a .parquet or .csv file, in bounded memory.
+
+    Args:
+        store: An open store.
+        split: `valid` or `test`.
+        output: The file to write.
+    """
     with reading(store), table_writer(Path(output)) as write:
         for part in signal_parts(store, split):
             write(part)

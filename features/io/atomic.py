@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.locks import LOCK, BusyError, locked
-from mgmi.features.io.permissions import copy_folder_permissions, copy_permissions
+from mgmi.features.io.permissions import all_may_read, copy_folder_permissions, copy_permissions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +50,8 @@ def new_file(path: Path) -> Iterator[Path]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder. When the block ends well, it becomes `path`, which must not exist."""
     path = path.resolve()
-    with parents_of(path), workspace(path.with_name(f".{path.name}{DRAFT}"), path) as folder:
+    hidden = path.with_name(f".{path.name}{DRAFT}")
+    with parents_of(path), workspace(hidden, path, private=False) as folder:
         if path.exists():
             raise InputError(f"{path} exists already. Name another folder.")
         (draft := folder / "draft").mkdir()
@@ -71,7 +72,8 @@ def new_version(path: Path, marker: str) -> Iterator[Path]:
         with new_folder(path) as draft:
             yield draft
         return
-    with locked(path), workspace(path / DRAFT, path) as folder:
+    # Spark's executors may be other users, so a draft is closed only if it has to be.
+    with locked(path), workspace(path / DRAFT, path, private=not all_may_read(path)) as folder:
         move_pending(path, marker)
         (draft := folder / "draft").mkdir()
         yield draft
@@ -93,9 +95,9 @@ def move_pending(path: Path, marker: str) -> None:
 
 
 @contextmanager
-def workspace(folder: Path, name: Path) -> Iterator[Path]:
-    """Hold a folder for a draft: empty at first, closed to other users, and removed at the end."""
-    folder.mkdir(stat.S_IRWXU, exist_ok=True)
+def workspace(folder: Path, name: Path, private: bool = True) -> Iterator[Path]:
+    """Hold an empty folder for a draft, closed to other users if private, and then remove it."""
+    folder.mkdir(stat.S_IRWXU if private else 0o777, exist_ok=True)
     try:
         with locked(folder, name):
             try:

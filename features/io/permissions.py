@@ -25,6 +25,12 @@ def copy_permissions(old: Path, new: Path) -> None:
     new.chmod(mode)
 
 
+def all_may_read(folder: Path) -> bool:
+    """Say whether every user may read a folder's entries, and theirs."""
+    entries = [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]
+    return all(entry.stat().st_mode & stat.S_IROTH for entry in entries if entry.exists())
+
+
 def copy_folder_permissions(old: Path, new: Path) -> None:
     """Do that for each entry under `new`. One with no forerunner is as private as the strictest."""
     pairs = [(old / entry.relative_to(new), entry) for entry in new.rglob("*")]

@@ -107,3 +107,10 @@ def test_a_lock_is_one_that_nfs_honours(tmp_path, monkeypatch):
             with pytest.raises(InputError, match="another mgmi"), locked(tmp_path):
                 pass
     assert not list(tmp_path.iterdir())
+
+
+def test_the_draft_of_a_folder_that_all_may_read_is_open_to_other_users(tmp_path):
+    for _ in ("first", "next"):
+        with new_version(tmp_path / "out", "list") as draft:
+            (draft / "list").touch()
+            assert not closed_to_others(draft)
