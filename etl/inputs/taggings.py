@@ -17,9 +17,10 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import find_files
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.missing import known
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources.clock import time_text
-from mgmi.etl.sources.log import Log, define_log, known, times
+from mgmi.etl.sources.log import Log, define_log, times
 from mgmi.etl.sources.names import ITEM, TIME, column
 from mgmi.etl.transforms.cleaning import report_bad_times
 from mgmi.features.errors import InputError

@@ -16,10 +16,10 @@ def check_ids(fetch: Fetch, table: str, columns: dict[str, Column], loaded: Load
     ids = [a for a in loaded.found if columns[a].is_id and not a.startswith("where_")]
     pattern = f"{ROUNDED}|{OBJECT}".replace("'", "''")
     # The pattern is slow, and few values need it.
+    suspect = "contains({0}, '+') OR {0} LIKE '_.%' OR {0} >= '{{' OR starts_with({0}, '[')"
     examples = [
-        f"""min(CASE WHEN contains({alias}, '+') OR contains({alias}, '.')
-            OR contains({alias}, '{{')
-        THEN CASE WHEN regexp_matches({alias}, '{pattern}') THEN {alias} END END)"""
+        f"min(CASE WHEN {suspect.format(alias)} THEN "
+        f"CASE WHEN regexp_matches({alias}, '{pattern}') THEN {alias} END END)"
         for alias in ids
     ]
     [found] = fetch(f"SELECT {', '.join(examples)} FROM {table}") if ids else [()]

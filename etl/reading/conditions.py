@@ -4,6 +4,7 @@ import sqlglot
 from sqlglot import exp
 
 from mgmi.etl.reading.columns import Column
+from mgmi.etl.reading.missing import known
 from mgmi.features.errors import InputError
 
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
@@ -28,9 +29,13 @@ def parse_condition(text: str, decimal: str = ".") -> tuple[str, dict[str, Colum
     for column in list(tree.find_all(exp.Column)):
         name = ".".join(part.name for part in column.parts)
         alias = aliases.setdefault(name, f"where_{len(aliases)}")
-        digits = f"replace(replace({alias}, '.', ''), ',', '.')" if decimal == "," else alias
-        number = f"CAST({digits} AS DOUBLE)"
-        column.replace(sqlglot.parse_one(number if is_number(column) else alias, read="duckdb"))
+        value_sql = known(alias)
+        if is_number(column):
+            commas = f"replace(replace({value_sql}, '.', ''), ',', '.')"
+            value_sql = f"CAST({commas if decimal == ',' else value_sql} AS DOUBLE)"
+        elif not isinstance(column.parent, exp.Is):
+            value_sql = alias  # NA may be a country.
+        column.replace(sqlglot.parse_one(value_sql, read="duckdb"))
     for value in list(tree.find_all(exp.Literal)):
         # Whole numbers are equal as ids are: exactly, and in a column that also holds "C5002".
         if (

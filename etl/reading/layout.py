@@ -113,8 +113,9 @@ def delimited_layout(
     """The header is the row, under any delimiter, that has the most of the wanted columns."""
     best = (-1, 0)
     csv.field_size_limit(2 * MAX_LINE_BYTES)
+    lines = io.StringIO(text[: text.rfind("\n") + 1 or None], newline="")
     for delimiter in "," if layout.file.is_sheet else DELIMITERS:
-        lines = io.StringIO(text, newline="")
+        lines.seek(0)
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
         for row in islice(rows, HEADER_WITHIN):
             names = [RECBOLE_TYPE.sub("", name.strip()) for name in row]
@@ -125,9 +126,9 @@ def delimited_layout(
                 best = found, size
                 layout = replace(layout, fields=names, delimiter=delimiter, skip=rows.line_num)
     if header and not best[0]:
-        unnamed = [""] * (len(layout.fields) - len(header))
-        layout = replace(layout, fields=[*header, *unnamed], skip=0)
-    lines = io.StringIO(text.rpartition("\n")[0], newline="")
+        width = len(layout.fields)
+        layout = replace(layout, fields=[*header, *[""] * width][:width], skip=0)
+    lines.seek(0)
     rows = csv.reader(islice(lines, layout.skip, None), delimiter=layout.delimiter)
     sample = list(islice(rows, 1 if all(layout.fields[-1:]) else None))
     first = zip(layout.fields, next(iter(sample), []), strict=False)

@@ -15,11 +15,14 @@ NUMBER = {
     ".": re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?"),
     ",": re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d+)?"),
 }
+PLAIN = re.compile(r"[0-9]{1,15}\.[0-9]{1,2}")
 SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE][-+]?0?\d{1,2}")
 
 
 def read_price(text: str, decimal: str) -> float | None:
-    """The number in the text, given its decimal mark; None if it is not one."""
+    """Return the number in the text, given its decimal mark; or None if it is not one."""
+    if PLAIN.fullmatch(text):  # Most prices, which are spared the slow patterns.
+        return float(text) if decimal == "." else None
     if SCIENTIFIC.fullmatch(text):
         return float(text)
     amount = AMOUNT.fullmatch(unicodedata.normalize("NFKC", text))
@@ -35,7 +38,7 @@ def read_price(text: str, decimal: str) -> float | None:
 def read_prices(
     texts: Iterable[str], decimal: str | None = None, typed: bool = False
 ) -> dict[str, float | None]:
-    """The number in each text of a column. The other texts settle what `1,299` means.
+    """Return the number in each text of a column. The other texts settle what `1,299` means.
 
     `typed` says that they come from Parquet or JSON, where `1.299` is a plain number.
     """

@@ -16,8 +16,10 @@ def find_quoting(file: InputFile, delimiter: str, width: int) -> Quoting:
     """Return the usual quoting, unless another reads the file with fewer faults."""
     lone = backslash = False
     with file.path.open("rb") as data:
-        while block := data.read(2**20) + data.readline():
-            if b'"' in block:
+        while block := data.read(2**18):
+            rest = data.readline()
+            if b'"' in block or b'"' in rest:
+                block += rest
                 lone |= b'"' in block.translate(None, NOT_QUOTE_OR_END).replace(b'""', b"")
                 backslash |= b"\\" in block and b'\\"' in block
                 lone |= delimiter == "\t" and b'" ' in block

@@ -1,4 +1,4 @@
-"""DuckDB's SQL for a file's rows, as `row_hash` and the text columns c0, c1 and so on."""
+"""DuckDB's SQL for a file's rows, as the text columns c0, c1 and so on."""
 
 import glob
 
@@ -15,18 +15,24 @@ QUOTES = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 """The quote and the escape of each kind of quoting."""
 
 
-def scan(connection: duckdb.DuckDBPyConnection, layout: Layout, is_id: dict[int, bool]) -> str:
-    """`is_id` has the places of the wanted columns. Lists and objects come as JSON text."""
+def scan(
+    connection: duckdb.DuckDBPyConnection, layout: Layout, is_id: dict[int, bool]
+) -> tuple[str, str]:
+    """Return SQL for the rows, and for a hash of all of a row's fields.
+
+    `is_id` has the places of the wanted columns. Lists and objects come as JSON text.
+    """
     source = f"{literal(glob.escape(str(layout.file.path.resolve())))}, hive_partitioning = false"
     if layout.kind == "delimited":
         types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(layout.fields)))
         quote, escape = QUOTES[layout.quoting]
-        return f"""(SELECT *, hash({every_field(layout)}) AS row_hash FROM read_csv(
+        rows = f"""read_csv(
             {source}, compression = 'none', auto_detect = false, header = false,
             skip = {layout.skip}, delim = {literal(layout.delimiter)}, quote = '{quote}',
             escape = '{escape}', columns = {{{types}}}, max_line_size = {2 * MAX_LINE_BYTES},
             store_rejects = true
-        ))"""
+        )"""
+        return rows, f"hash({every_field(layout)})"
     places = [place for place in is_id if place < len(layout.fields)]
     if layout.kind == "parquet":
         table = f"read_parquet({source})"
@@ -47,7 +53,8 @@ def scan(connection: duckdb.DuckDBPyConnection, layout: Layout, is_id: dict[int,
         )"""
         texts, whole = [f"found[{n + 1}]" for n in range(len(places))], "json"
     selected = [f"nullif({text}, '') AS c{n}" for n, text in zip(places, texts, strict=True)]
-    return f"(SELECT {', '.join([*selected, f'hash({whole}) AS row_hash'])} FROM {table})"
+    selected.append(f"hash({whole}) AS row_hash")
+    return f"(SELECT {', '.join(selected)} FROM {table})", "row_hash"
 
 
 def every_field(layout: Layout) -> str:

@@ -100,7 +100,8 @@ def wanted_rows(
     for column in columns.values():
         if (place := column.find(layout.header)) is not None:
             is_id[place] = is_id.get(place) or column.is_id
-    rows = f"(SELECT *, 0 AS nth FROM {scan(connection, layout, is_id)})"
+    table, row_hash = scan(connection, layout, is_id)
+    rows = f"(SELECT *, 0 AS nth FROM {table})"
     texts, lists = field_texts(layout, columns), list_values(layout, columns)
     if layout.kind.startswith("json"):
         texts = {alias: nested.joined_list(text) for alias, text in texts.items()}
@@ -126,9 +127,9 @@ def wanted_rows(
         return nested.spread(rows, {f"each_{a}": sql for a, sql in lists.items()}, f"each_{LEAD}")
 
     if LEAD not in lists:
-        return f"SELECT {', '.join(wanted.values())}, nth, row_hash FROM {filtered(rows)}"
+        return f"SELECT {', '.join(wanted.values())}, nth, {row_hash} FROM {filtered(rows)}"
     rows = filtered(spread(rows)) if set(tested) & set(lists) else spread(filtered(rows))
-    return f"SELECT {', '.join(wanted.values())}, nth, hash(row_hash, nth) FROM {rows}"
+    return f"SELECT {', '.join(wanted.values())}, nth, hash({row_hash}, nth) FROM {rows}"
 
 
 def field_texts(layout: Layout, columns: dict[str, Column]) -> dict[str, str]:

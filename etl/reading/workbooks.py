@@ -2,7 +2,6 @@
 
 import logging
 import re
-from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
@@ -37,6 +36,6 @@ def as_shown(cells: pl.Series) -> pl.Series:
     """A time of day loses the date of Excel's day 0, and a rounded number is written as one."""
     cells = cells.str.replace(r"^1899-12-3[01] ", "")
     long = cells.filter(cells.str.contains(r"^[1-9][0-9]{15,30}$")).unique()
-    if len(long) and all(float(n) >= 2**53 and Decimal(repr(float(n))) == int(n) for n in long):
+    if len(long) and all(float(n) >= 2**53 and float(n) == int(n) for n in long):
         return cells.replace({n: f"{float(n):E}" for n in long})
     return cells

@@ -8,9 +8,10 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column, pick, plain
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.missing import MISSING
 from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.reading.text import EncodingError
-from mgmi.etl.sources.log import MISSING, facts, prices_of
+from mgmi.etl.sources.log import facts, prices_of
 from mgmi.etl.sources.names import CATEGORY, LISTED_ITEM, TITLE, column
 from mgmi.features.errors import InputError
 

@@ -3,7 +3,8 @@
 from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
-from mgmi.etl.sources.log import Log, among, define_log, known, times
+from mgmi.etl.reading.missing import known
+from mgmi.etl.sources.log import Log, among, define_log, times
 
 COLUMNS = {
     "session_id": Column(("user_session",), is_id=True),

@@ -7,18 +7,11 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column, has_all, plain
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.missing import NO_ITEM, known
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources.catalog import attribute, read_catalog
 from mgmi.etl.sources.clock import Clock, find_clock, other_clocks
-from mgmi.etl.sources.log import (
-    GIVEN_SPLITS,
-    NO_ITEM,
-    Log,
-    among,
-    define_log,
-    known,
-    without_guests,
-)
+from mgmi.etl.sources.log import GIVEN_SPLITS, Log, among, define_log, without_guests
 from mgmi.etl.sources.names import CATEGORY, ITEM, SESSION, TIME, USER, column
 from mgmi.features.errors import InputError
 
@@ -92,7 +85,7 @@ def log_layouts(job: Job, files: list[InputFile]) -> list[Layout]:
     """Return the files' layouts, under the names of `--columns` if it is given."""
     columns, names = log_columns(job.settings), job.settings.columns
     if not names:
-        return job.layouts(files, columns)
+        return job.without_other_sheets(job.layouts(files, columns), {"item": columns["item_id"]})
     layouts = job.layouts(files, {name: Column((name,)) for name in names}, names)
     for layout in layouts:
         if layout.kind != "delimited" or (layout.skip and len(layout.fields) != len(names)):

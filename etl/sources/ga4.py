@@ -4,7 +4,8 @@ from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
-from mgmi.etl.sources.log import NO_ITEM, Log, among, define_log, known, logged_titles, times
+from mgmi.etl.reading.missing import NO_ITEM, known
+from mgmi.etl.sources.log import Log, among, define_log, logged_titles, times
 from mgmi.features.errors import InputError
 
 EVENTS = {"view_item": "view", "add_to_cart": "cart", "purchase": "purchase"}

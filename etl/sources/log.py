@@ -6,6 +6,7 @@ import polars as pl
 
 from mgmi.etl.job import Job
 from mgmi.etl.reading.faults import Loaded
+from mgmi.etl.reading.missing import MISSING, known
 from mgmi.etl.reading.prices import read_prices
 from mgmi.etl.reading.times import time_sql
 from mgmi.features.errors import InputError
@@ -14,9 +15,6 @@ from mgmi.features.io.database import literal
 CATALOG_SCHEMA = pl.Schema(
     {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}
 )
-NO_ITEM = ("NULL", "\\N", "undefined", "(not set)", "#N/A")
-"""How databases, trackers and spreadsheets write a missing value. No item has such an id."""
-MISSING = (*NO_ITEM, "NA", "N/A", "null", "None", "nan", "NaN")
 GUESTS = (
     *("-1", "guest", "anonymous", "anon", "unknown", "null", "none", "nan", "undefined"),
     "00000000-0000-0000-0000-000000000000",
@@ -139,11 +137,6 @@ def chosen_events(job: Job, types: list[str]) -> list[str]:
     if unknown := [name for name in chosen if name not in types]:
         raise InputError(f"--events {unknown[0]}: {job.source} has only {' and '.join(types)}.")
     return chosen
-
-
-def known(column: str, missing: tuple[str, ...] = MISSING) -> str:
-    """Return SQL for the column, with null for the words that mean a missing value."""
-    return f"CASE WHEN {column} NOT IN ({', '.join(map(literal, missing))}) THEN {column} END"
 
 
 def among(column: str, values: list[str]) -> str:

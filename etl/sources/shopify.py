@@ -6,12 +6,12 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column, has_all, plain
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.missing import known
 from mgmi.etl.sources.log import (
     Log,
     chosen_events,
     define_log,
     facts,
-    known,
     logged_titles,
     prices_of,
     times,

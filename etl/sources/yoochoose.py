@@ -8,16 +8,8 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
-from mgmi.etl.sources.log import (
-    Log,
-    among,
-    chosen_events,
-    define_log,
-    facts,
-    known,
-    prices_of,
-    times,
-)
+from mgmi.etl.reading.missing import known
+from mgmi.etl.sources.log import Log, among, chosen_events, define_log, facts, prices_of, times
 from mgmi.features.errors import InputError
 
 CLICKS = ["session_id", "time", "item_id", "category"]

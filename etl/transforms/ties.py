@@ -13,8 +13,10 @@ SORTED_SHARE = 0.8
 ENOUGH_TIES = 30
 LONG = 4
 """Tied steps. By chance, one session in 120 that has so many rises throughout."""
-VERY_LONG = 30
+VERY_LONG = 40
 """Tied steps. Even shoppers who follow a list sorted by id seldom do so for this long."""
+NEARLY_SORTED = 0.9
+"""Of a very long session's steps. A spreadsheet's sort differs from ours on some ids."""
 
 
 def row_order(job: Job, log: Log) -> str:
@@ -68,11 +70,13 @@ def sorted_sessions(job: Job) -> str:
         )
         return "true"
     ties = ties.with_columns(is_sorted=pl.any_horizontal(way == steps for way in ways))
+    suspect = (steps >= VERY_LONG) & pl.col("is_sorted")
+    nearly = (steps >= VERY_LONG) & pl.any_horizontal(way >= NEARLY_SORTED * steps for way in ways)
+    if ties.filter(nearly)["steps"].sum() > 0.05 * total:  # Too many to be such shoppers.
+        suspect |= nearly
     if is_partly_sorted(ties, ways):
         # A short session may rise by chance or by the sort, so none of them keeps its order.
-        suspect = (steps < LONG) | pl.col("is_sorted")
-    else:
-        suspect = (steps >= VERY_LONG) & pl.col("is_sorted")
+        suspect |= (steps < LONG) | pl.col("is_sorted")
     if (suspects := ties.filter(suspect).select("session_num")).is_empty():
         return ""
     job.note(

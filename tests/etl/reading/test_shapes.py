@@ -125,7 +125,8 @@ def test_a_workbook_with_a_title_several_sheets_and_typed_cells(built):
 
 def test_recbole_files_bring_their_catalogue(built):
     files = {
-        "m.inter": "user_id:token\titem_id:token\ttimestamp:float\n1\ta\t1738573210.0\n1\tb\t1738573220.0\n",
+        "m.inter": "user_id:token\titem_id:token\ttimestamp:float\n"
+        "1\ta\t1738573210.0\n1\tb\t1738573220.0\n",
         "m.item": "item_id:token\ttitle:token_seq\na\tRed pen\nb\tBlue ink\n",
         "m.user": "user_id:token\tage:token\n1\t30\n",
     }
