@@ -57,7 +57,9 @@ def find_offers(job: Job, log: Log) -> None:
     for hashed in (fields, [f"md5({field})" for field in fields]):
         checked = step("faults", has_times=log.has_times, fields=", ".join(hashed))
         job.engine.view("checked", checked)
-        offers = job.engine.table("offers", step("offers", fields=", ".join(fields)))
+        offers = job.engine.table(
+            "offers", step("offers", fields=", ".join(fields), hashed=", ".join(hashed))
+        )
         if offers == job.engine.value("SELECT count(DISTINCT offer) FROM offers"):
             return
     raise AssertionError("two offers share a number")

@@ -6,7 +6,7 @@ from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.sources.log import Log
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 5_000
 BACKWARD_SHARE = 0.95
 SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""

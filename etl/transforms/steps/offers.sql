@@ -1,3 +1,3 @@
 -- What each offer stands for.
-SELECT DISTINCT offer, $fields
-FROM checked
+SELECT hash($hashed) AS offer, $fields
+FROM (SELECT DISTINCT $fields FROM log) AS different
