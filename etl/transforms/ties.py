@@ -72,7 +72,7 @@ def sorted_sessions(job: Job) -> str:
     ties = ties.with_columns(is_sorted=pl.any_horizontal(way == steps for way in ways))
     suspect = (steps >= VERY_LONG) & pl.col("is_sorted")
     nearly = (steps >= VERY_LONG) & pl.any_horizontal(way >= NEARLY_SORTED * steps for way in ways)
-    if ties.filter(nearly)["steps"].sum() > 0.05 * total:  # Too many to be such shoppers.
+    if 20 * ties.filter(nearly)["steps"].sum() > total:  # Too many to be such shoppers.
         suspect |= nearly
     if is_partly_sorted(ties, ways):
         # A short session may rise by chance or by the sort, so none of them keeps its order.

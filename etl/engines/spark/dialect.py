@@ -26,6 +26,9 @@ def translate(sql: str) -> str:
     tree = sqlglot.parse_one(sql, read="duckdb")
     for node in reversed(list(tree.find_all(exp.Anonymous, exp.AtTimeZone))):
         node.replace(mended(node))
+    for replacing in tree.find_all(exp.RegexpReplace):  # Java writes a group as $1.
+        new = replacing.args["replacement"]
+        new.set("this", re.sub(r"\\(\d)", r"$\1", new.name))
     return tree.sql("spark", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
 
 

@@ -79,6 +79,34 @@ def test_the_papers_protocols(source, protocol, sample_log, tmp_path):
     same_on_both(source, raw, tmp_path, protocol=protocol)
 
 
+def test_sparks_own_files_with_filters_and_users(tmp_path):
+    from pyspark.sql import SparkSession
+
+    rows = SparkSession.active().sql("""
+        SELECT id DIV 4 % 8 AS session_id, if(id < 4, -1, id DIV 4) AS user_id,
+            CAST(100 + id % 7 AS DECIMAL(38, 9)) AS item_id, id % 9 AS quantity,
+            timestamp_seconds(1729986000 + (60 - id) DIV 2 * 300) AS time, '12" pan, red' AS brand,
+            if(id % 5 = 0, 'cart', 'view') AS event
+        FROM range(0, 60, 1, 1)
+    """)
+    rows.write.partitionBy("event").parquet(str(tmp_path / "parquet"))
+    rows.write.csv(str(tmp_path / "csv"))
+    options = {"where": "quantity > 0", "since": "2024-10-27 02:00", "time_zone": "Europe/Berlin"}
+    for form, more in [("parquet", {}), ("csv", {"columns": rows.columns})]:
+        store = same_on_both("events", tmp_path / form, tmp_path / f"{form}-out", **options, **more)
+        assert store.attributes["value"][0] == '12" pan, red' and "101" in store.items["item_id"]
+        assert {"fails --where", "before --since"} <= set(store.dropped["reason"])
+        assert store.events["time"].max() == datetime(2024, 10, 27, 2, 5)
+
+
+def test_shopify_is_read_alike_and_nested_columns_are_refused(tmp_path):
+    orders = pl.read_csv(DATA / "shopify" / "orders_export_1.csv", infer_schema=False)
+    same_on_both("shopify", orders, tmp_path)
+    log = pl.DataFrame({"session_id": [1], "item_id": [[1, 2]]})
+    with pytest.raises(InputError, match='"item_id" in an object or a list'):
+        build("events", log, tmp_path / "out", engine="spark")
+
+
 def test_times_are_read_alike(tmp_path):
     from mgmi.etl.engines.engine import DuckEngine
     from mgmi.etl.engines.spark.engine import SparkEngine
@@ -87,6 +115,7 @@ def test_times_are_read_alike(tmp_path):
     texts = ["2024-03-14 15:06:07 UTC", "2024-03-14T17:06:07.001+02:00", "2024-03-14", "soon"]
     texts += ["14/03/24 3:06 PM", "14-Mar-2024 15:06:07", "1710428767123456789", "1710428767.5"]
     texts += ["2024-10-27 02:30:00", "2024-03-31 02:30:00", "14|03|2024 15h06", "2024-03"]
+    texts += ["2024-07-14 15:06:07 EDT", "20240314T150607Z", "17"]
     results = []
     for engine in [DuckEngine(tmp_path, 2**28), SparkEngine(tmp_path, 0, None)]:
         engine.put("texts", pl.DataFrame({"t": texts}))
