@@ -4,6 +4,7 @@ from . import features as features
 from . import model as model
 from ._version import __version__ as __version__
 from .cli.bulk import recommend_file as recommend_file
+from .cli.bulk import recommend_users as recommend_users
 from .cli.reporting.writing import write_report as write_report
 from .cli.server import serve as serve
 from .etl.building import build as build

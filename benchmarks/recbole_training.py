@@ -17,9 +17,9 @@ import torch
 from processes import recbole
 
 from mgmi.etl import build
-from mgmi.features.dataset.targets import later_targets
+from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.store.store import Store
-from mgmi.model.ranking.scoring import rank_targets
+from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.registry import model_class
 from mgmi.model.training.trainer import Trainer, training_targets
 
@@ -81,7 +81,7 @@ def report(store, theirs, seconds):
         print(f"| {name} | {base:,.0f} | {ours} |")
     epoch = (len(history.sessions.indices) - history.sessions.rows) / fast["stamp"]
     print(f"\nAt that rate a fast epoch of stamp takes {epoch:.1f} s.")
-    test = later_targets(history, store.history("test"), at_most=sys.maxsize)
+    test = HeldOut.sample(history, store.history("test"), at_most=sys.maxsize).targets
     for name in ("sknn", "stan"):
         print(
             f"{name} ranks {len(test):,} targets in {scoring_seconds(name, history, test):.1f} s."

@@ -25,6 +25,7 @@ from processes import MGMI, cost_of, recbole, serving
 
 from mgmi.cli.bulk import recommend_file
 from mgmi.model import Recommender
+from mgmi.model.ranking.ranker import Ranker
 
 RECBOLE = "RecBole's SR-GNN"
 ROUNDS, EACH_ROUND, CLIENTS = 10, 200, 32
@@ -116,7 +117,9 @@ def bulk(recommender, prefixes, options):
         measured = recbole(options.recbole, options.data, "--evaluate", "SRGNN")
         return measured["evaluated_sessions_per_second"]["SRGNN"]
 
-    alone = Recommender(recommender.run, replace(recommender.artifacts, reranker=None))
+    alone = Recommender(
+        recommender.run, replace(recommender.artifacts, ranker=Ranker(recommender.artifacts.model))
+    )
     sides = {"Re-ranked": lambda: ours(recommender), "The network alone": lambda: ours(alone)}
     sides |= {RECBOLE: theirs} if options.recbole else {}
     recommender.recommend(prefixes[0])
@@ -148,7 +151,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="how long the clients ask")
     options = parser.parse_args()
     recommender, prefixes = Recommender.load(options.run), read_prefixes(options.data)
-    if not recommender.artifacts.reranker:
+    if not recommender.artifacts.ranker.reranker:
         parser.error("the run has no re-ranker")
     print(f"{len(recommender.ids):,} items, {torch.get_num_threads()} threads")
     for name in options.parts.split(","):

@@ -18,11 +18,11 @@ import torch
 
 from mgmi import etl
 from mgmi.features import Store
-from mgmi.model.evaluation.evaluate import rank_in_stages
+from mgmi.features.ranking.signals import Signals
+from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.ranking.reranker import Reranker
-from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.plan import make_plan
-from mgmi.model.training.selection import new_model, validation_targets
+from mgmi.model.training.selection import new_model, validation
 from mgmi.model.training.trainer import PARTS, Trainer, training_targets
 
 
@@ -71,11 +71,11 @@ def main():
 
     start = perf_counter()
     network.freeze()
-    artifacts = Artifacts(network, Reranker(history), store.items)
-    ready, valid = perf_counter() - start, validation_targets(store, 5_000)
-    rank_in_stages(artifacts, valid[:100])
+    ranker = Ranker(network, Reranker(Signals(history)))
+    ready, valid = perf_counter() - start, validation(store, network, 5_000).targets
+    ranker.rank(valid[:100], 20)
     start = perf_counter()
-    rank_in_stages(artifacts, valid)
+    ranker.rank(valid, 20)
     rate = len(valid) / (perf_counter() - start)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{history.item_count:,} items, {len(trainer.targets):,} targets: epoch {epoch:.0f} s,")

@@ -1,40 +1,116 @@
-"""From a file of sessions to a file of recommendations."""
+"""From a file of sessions, or a list of users, to a file of recommendations."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
 
 from mgmi.etl.inputs.session_file import open_sessions
-from mgmi.etl.settings import Settings
+from mgmi.etl.options import Options
+from mgmi.features.errors import InputError
+from mgmi.features.ids import id_text
 from mgmi.features.io import guard
 from mgmi.features.io.table_writer import table_writer
-from mgmi.model.serving.bulk import batch_size, write_recommendations
-from mgmi.model.serving.recommender import Ids, Recommender
+from mgmi.features.store.manifest import MANIFEST, Manifest
+from mgmi.model.runs.record import Run
+from mgmi.model.serving.bulk import batch_size, recommendations, user_batches
+from mgmi.model.serving.queries import Id, Ids
+from mgmi.model.serving.recommender import Recommender
 
 
 def recommend_file(
     run: str | PathLike[str] | Recommender,
-    sessions: str | PathLike[str],
+    sessions: str | PathLike[str] | object,
     output: str | PathLike[str],
     k: int = 20,
     *,
+    predict: str | None = None,
     only: Ids | None = None,
     exclude: Ids = (),
     exclude_seen: bool = False,
-    **reading: object,
+    **reading: Unpack[Options],
 ) -> dict[str, int]:
-    """Recommend for each session of a file or a folder, into a CSV or Parquet file.
+    """Recommend for each session of a log, into a file.
 
-    `reading` names columns and formats as `mgmi.etl.build` does: `session`, `item`, `time`,
-    `encoding` and so on. Returns the counts of `sessions` and of `rows` written.
+    Args:
+        run: A run's folder, a store for the run of its latest fit, or a loaded run.
+        sessions: A file, a folder or a data frame, with a row for each click or for each session.
+        output: The file to write, whose name ends in .csv or .parquet.
+        k: How many to recommend for each session.
+        predict: A type of event, such as "purchase", to ask what its item will be.
+        only: Recommend only these items.
+        exclude: Never recommend these items.
+        exclude_seen: Never recommend a session's own items.
+        **reading: Columns and formats, as `build` takes them. By default, those of the run's build.
+
+    Returns:
+        The counts of `sessions` and of `rows` written.
     """
-    sessions, output, settings = Path(sessions), Path(output), Settings.of(**reading)
     recommender = run if isinstance(run, Recommender) else Recommender.load(run)
     filters = recommender.filters(only, exclude, exclude_seen)
+    given = {name: value for name, value in reading.items() if value is not None}
+    path = sessions if isinstance(sessions, str | PathLike) else None
     with (
-        guard.reading(recommender.run, sessions),
-        table_writer(output) as write,
-        open_sessions(sessions, settings) as file,
+        guard.reading(recommender.run, path),
+        table_writer(Path(output)) as write,
+        open_sessions(
+            sessions, recommender.run.record.source, build_of(recommender.run), given
+        ) as file,
     ):
-        batches = file.batches(batch_size(k))
-        rows = write_recommendations(recommender, batches, file.count, write, k, filters)
+        batches, rows = file.batches(batch_size(k)), 0
+        for table in recommendations(recommender, batches, file.count, k, predict, filters):
+            write(table)
+            rows += len(table)
     return {"sessions": file.count, "rows": rows}
+
+
+def recommend_users(
+    run: str | PathLike[str] | Recommender,
+    output: str | PathLike[str],
+    k: int = 20,
+    *,
+    user_ids: Iterable[Id] | None = None,
+    predict: str | None = None,
+    only: Ids | None = None,
+    exclude: Ids = (),
+) -> dict[str, int]:
+    """Recommend for users from their earlier sessions alone, as for an e-mail, into a file.
+
+    Args:
+        run: A run's folder, a store for the run of its latest fit, or a loaded run.
+        output: The .csv or .parquet file to write, with `user_id`, `rank`, `item_id` and `score`.
+        k: How many to recommend for each user.
+        user_ids: By default all that the run knows. Any other gets the items that sell now.
+        predict: A type of event, such as "purchase", to ask what its item will be.
+        only: Recommend only these items.
+        exclude: Never recommend these items.
+
+    Returns:
+        The counts of `users` and of `rows` written.
+    """
+    recommender = run if isinstance(run, Recommender) else Recommender.load(run)
+    if not len(users := recommender.user_ids):
+        raise InputError(
+            f"{recommender.run.path} knows no users. Build the store from a log with a user_id "
+            "column, or name it with --session and --user, and fit again."
+        )
+    if user_ids is not None:
+        known = recommender.vocabulary.users
+        users = pl.Series([id_text(user, known, "user_id") for user in user_ids], dtype=pl.String)
+    filters = recommender.filters(only, exclude, exclude_seen=False)
+    with guard.reading(recommender.run), table_writer(Path(output)) as write:
+        batches, rows = user_batches(users, batch_size(k)), 0
+        for table in recommendations(recommender, batches, len(users), k, predict, filters):
+            write(table.drop("popular"))
+            rows += len(table)
+    return {"users": len(users), "rows": rows}
+
+
+def build_of(run: Run) -> dict[str, Any]:
+    """Return the settings of a run's build. In format 1, only the store that holds it has them."""
+    manifest = run.path.resolve().parent.parent / MANIFEST
+    if run.record.format == 1 and manifest.is_file():
+        return Manifest.parse(manifest.read_bytes(), manifest).settings
+    return run.record.build

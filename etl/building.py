@@ -148,7 +148,9 @@ def choose(
     usual = (
         9 if (source, settings.protocol) == ("cosmetics", "cohhn") else SOURCES[source].price_levels
     )
-    return source, settings.model_copy(update={"price_levels": settings.price_levels or usual})
+    events = settings.events or list(SOURCES[source].events)
+    defaults = {"price_levels": settings.price_levels or usual, "events": events}
+    return source, settings.model_copy(update=defaults)
 
 
 def newer_catalog(earlier: Manifest, raw: object) -> dict[str, str]:

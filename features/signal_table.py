@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mgmi.features.dataset.targets import Targets, known_clicks, locate
+from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.errors import InputError
 from mgmi.features.io.guard import reading
 from mgmi.features.io.table_writer import table_writer
-from mgmi.features.ranking.signals import SIGNALS, Signals
+from mgmi.features.ranking.signals import Signals
 from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.features.store.manifest import Split
 from mgmi.features.store.store import Store
@@ -58,21 +58,22 @@ def signal_parts(store: Store, split: str) -> Iterator[pl.DataFrame]:
     if split not in PERIODS:
         raise InputError(f'signals are for the split valid or test, not "{split}".')
     known, later = map(store.history, PERIODS[split])
-    sessions = np.arange(known.sessions.rows, later.sessions.rows)
-    clicks, wanted = known_clicks(known, later, sessions)
-    targets, (events, owners) = Targets.to_score(clicks, wanted), locate(clicks, wanted)
+    held_out = HeldOut.of(known, later, np.arange(known.sessions.rows, later.sessions.rows))
+    targets, positions = held_out.targets, held_out.positions
     signals, ids = Signals(known), store.items["item_id"]
     popular = top_items(known.clicks_per_item[None].astype(np.float32), POPULAR)
     informed = np.flatnonzero(targets.lengths > 0)
     for part in np.array_split(informed, len(informed) // TARGETS_IN_PART + 1):
-        candidates, values = signals(targets[part], popular)
+        candidates, values = signals(
+            targets[part].unordered() if known.baskets else targets[part], popular
+        )
         row, place = np.nonzero(candidates != NONE)
         target, items = part[row], candidates[row, place]
         yield pl.DataFrame({
-            "session_num": sessions[owners[target]],
-            "position": events[target] - clicks.offsets[owners[target]],
+            "session_num": held_out.numbers[targets.rows[target]],
+            "position": positions[target],
             "item_num": items,
             "item_id": ids.gather(items),
             "is_next": items == targets.items[target],
-            **dict(zip(SIGNALS, values[row, place].T, strict=True)),
+            **dict(zip(signals.names, values[row, place].T, strict=True)),
         })  # fmt: skip

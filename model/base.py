@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mgmi.features.dataset.history import History
+from mgmi.features.ranking.bestsellers import bestsellers
 from mgmi.model.nn.batch import Batch
 from mgmi.model.nn.hardware import linear
+from mgmi.model.nn.session_inputs import SessionInputs
 from mgmi.model.settings import NetworkSettings, Settings
 
 
@@ -27,6 +29,13 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.popularity.device
+
+    @cached_property
+    def fallback(self) -> NDArray[np.float32]:
+        """The scores for a prediction that has nothing to go on."""
+        if self.settings.bestsellers:
+            return bestsellers(self.history)
+        return self.history.clicks_per_item.astype(np.float32)
 
     def constant(self, name: str, value: Tensor) -> None:
         """Keep a tensor that follows from the history: it moves with the model, unsaved."""
@@ -91,6 +100,7 @@ class Network(Model):
     def __init__(self, settings: NetworkSettings, history: History) -> None:
         super().__init__(settings, history)
         self.item_embedding = ItemEmbedding(history, settings.dim)
+        self.inputs = SessionInputs(history, settings.dim)
         self.constant("unclicked", (self.popularity == 0).nonzero()[:, 0])
 
     @cached_property
@@ -118,9 +128,11 @@ class Network(Model):
         Training calls this before each part of an epoch, and hides that part's sessions.
         """
 
-    def forward(self, clicks: Tensor, batch: Batch, table: Tensor) -> Encoded:
-        encoded = self.encode(clicks, batch, table)
-        encoded.queries = encoded.queries.float()
+    def forward(self, clicks: Tensor, past: Tensor, batch: Batch, table: Tensor) -> Encoded:
+        """`clicks` and `past` are the rows of `table` for the batch's and its visitors' items."""
+        encoded = self.encode(self.inputs.clicks(clicks, batch), batch, table)
+        encoded.queries = self.inputs.queries(encoded.queries, past, batch).float()
+        encoded.boosts = self.inputs.boosts(encoded.boosts, batch)
         if self.settings.cosine_scale:
             encoded.queries = self.settings.cosine_scale * unit(encoded.queries)
         return encoded
@@ -143,7 +155,10 @@ class Network(Model):
         self.frozen_keys = self.keys(self.frozen_table).contiguous()
 
     def score(self, batch: Batch) -> Tensor:
-        encoded = self(self.frozen_table.index_select(0, batch.items), batch, self.frozen_table)
+        table, past = self.frozen_table, self.inputs.past_items(batch)
+        encoded = self(
+            table.index_select(0, batch.items), table.index_select(0, past), batch, table
+        )
         scores = linear(encoded.queries, self.frozen_keys)
         if encoded.boosts is not None:
             scores[batch.seen.prefix, batch.seen.item] += encoded.boosts

@@ -7,8 +7,12 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.frozen import Frozen, first_fault
+from mgmi.features.store.manifest import PAPER_PROTOCOLS
 
 Recipe = Literal["fast", "paper"]
+
+ITEM_IDS_ALONE = {"visitors": False, "event_types": False, "pauses": False}
+"""What the papers' models and protocols see of a session."""
 
 
 class Settings(Frozen):
@@ -16,7 +20,16 @@ class Settings(Frozen):
 
     model_config = ConfigDict(use_attribute_docstrings=True, allow_inf_nan=False)
 
-    paper: ClassVar[dict[str, Any]] = {}
+    visitors: bool = True
+    """Use a visitor's earlier sessions, where the log has users."""
+    event_types: bool = True
+    """Use each click's type, where the log has several."""
+    pauses: bool = True
+    """Use the time before each click, where the log has times."""
+    bestsellers: bool = True
+    """With no click and no visitor, answer with what sells now. Off: the most clicked items."""
+
+    paper: ClassVar[dict[str, Any]] = ITEM_IDS_ALONE
     """Where the paper's recipe differs from the fast one, besides what its base classes say."""
     ablations: ClassVar[dict[str, dict[str, Any]]] = {}
     """The model's variants: for each label, the settings that it changes."""
@@ -27,7 +40,10 @@ class Settings(Frozen):
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:
         """The values that a recipe sets, for a store of this source and protocol."""
         kinds = reversed(cls.__mro__) if name == "paper" else ()
-        return {key: value for kind in kinds for key, value in vars(kind).get("paper", {}).items()}
+        values = {
+            key: value for kind in kinds for key, value in vars(kind).get("paper", {}).items()
+        }
+        return values | ITEM_IDS_ALONE if protocol in PAPER_PROTOCOLS else values
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

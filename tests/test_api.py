@@ -57,7 +57,20 @@ def test_the_paths_of_the_first_release_lead_to_the_same_things():
         assert set(names.split()) <= set(dir(getattr(mgmi, owner)))
 
 
-@pytest.mark.parametrize("name", ["compare", "tune", "fit_tags", "compare_tags", "signal_table"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "compare",
+        "tune",
+        "fit_tags",
+        "compare_tags",
+        "signal_table",
+        "fit",
+        "evaluate",
+        "export",
+        "recommend_users",
+    ],
+)
 def test_a_function_documents_its_arguments_and_result(name):
     function = getattr(mgmi, name)
     arguments, _ = inspect.getdoc(function).split("Args:")[1].split("Returns:")

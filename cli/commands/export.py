@@ -19,7 +19,7 @@ from mgmi.cli.commands.options import RunArgument, option
 def export(
     run: RunArgument,
     output: Annotated[Path | None, option("DIR", "Default: export/ in the run's folder.")] = None,
-    format: Annotated[str, option("parquet|csv", "Of both files.")] = "parquet",
+    format: Annotated[str, option("parquet|csv", "Of all the files.")] = "parquet",
     k: CountOption = 20,
     only: OnlyOption = None,
     exclude: ExcludeOption = None,
@@ -30,7 +30,7 @@ def export(
         typer.Option("--verbatim", help="CSV for a program: no apostrophe before 007 or =A1."),
     ] = False,
 ) -> None:
-    """Write each item's related items, and the item embeddings."""
+    """Write each item's related items, the items bought with it, and the item embeddings."""
     import mgmi.model
     from mgmi.features.io.guard import reading
     from mgmi.model.serving.recommender import Recommender

@@ -7,7 +7,6 @@ import typer
 
 from mgmi.cli.commands.filters import (
     CountOption,
-    EncodingOption,
     ExcludeOption,
     ItemOption,
     OnlyOption,
@@ -27,62 +26,107 @@ def recommend(
         list[str] | None, typer.Argument(metavar="[ITEM]...", help="Clicks, oldest first.")
     ] = None,
     k: CountOption = 20,
+    user_id: Annotated[str | None, option("ID", "The visitor, whose past then counts.")] = None,
+    predict: Annotated[str | None, option("EVENT", "Ask for this type, as purchase.")] = None,
+    item_events: Annotated[str | None, option("A,B", "The type of each ITEM's click.")] = None,
+    item_times: Annotated[str | None, option("T,T", "The time of each ITEM's click.")] = None,
     only: OnlyOption = None,
     exclude: ExcludeOption = None,
     exclude_seen: Annotated[
         bool, typer.Option("--exclude-seen", help="Never recommend a session's own items.")
     ] = False,
     sessions: Annotated[Path | None, option("FILE", "A log of sessions, in place of ITEM.")] = None,
-    output: Annotated[Path | None, option("FILE", "For --sessions: .parquet or .csv.")] = None,
+    all_users: Annotated[
+        bool, typer.Option("--all-users", help="A list for each user that the run knows.")
+    ] = False,
+    user_ids: Annotated[Path | None, option("FILE", "A list for each user in this file.")] = None,
+    output: Annotated[Path | None, option("FILE", "For many lists: .parquet or .csv.")] = None,
     session: Annotated[str | None, option("COL,...", "What names a session.")] = None,
-    user: Annotated[str | None, option("COL", "User ids. Pauses then end sessions.")] = None,
+    user: Annotated[str | None, option("COL", "The column of user ids.")] = None,
     gap: Annotated[str | None, option("30m", "The longest pause within a session.")] = None,
     item: ItemOption = None,
     time: Annotated[str | None, option("COL,...", "What orders a session's clicks.")] = None,
     time_format: Annotated[str | None, option("FORM", "As in mgmi etl.")] = None,
     event: Annotated[str | None, option("COL", "The column of event types.")] = None,
     events: Annotated[str | None, option("A,B", "The event types to keep.")] = None,
-    encoding: EncodingOption = "utf-8",
+    encoding: Annotated[str | None, option("NAME", "Of text files.")] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Recommend what comes next after some clicks, or for each session of a file."""
-    named = {"session": session, "user": user, "gap": gap, "time": time}
+    """Recommend after some clicks or for a visitor, or for each session or user of a file.
+
+    With no ITEM and no --user-id, the answer is what sells now.
+    """
+    named = {"session": session, "gap": gap, "time": time, "user": None if user_ids else user}
     named |= {"time_format": time_format, "event": event, "events": events}
     reading: dict[str, Any] = {name: value for name, value in named.items() if value}
-    if bool(items) == bool(sessions) or bool(sessions) != bool(output):
-        raise InputError("give either some items, or --sessions FILE with --output FILE.")
-    if items and reading:
+    many = sum(map(bool, [sessions, all_users, user_ids]))
+    if many + bool(items or user_id is not None) > 1 or bool(many) != bool(output):
+        raise InputError(
+            "give either ITEM and --user-id, or one of --sessions FILE, --user-ids FILE and "
+            "--all-users with --output FILE."
+        )
+    if reading and not sessions:
         raise InputError(f"--{next(iter(reading)).replace('_', '-')} goes with --sessions.")
+    clicks = described(items or [], event=item_events, time=item_times)
 
     from mgmi.model.serving.recommender import Recommender
 
     recommender = Recommender.load(run)
-    filters = read_filters(recommender.numbers, only, exclude, item, encoding)
-    filters["exclude_seen"] = exclude_seen
-    if sessions and output:
-        from mgmi.cli.bulk import recommend_file
-        from mgmi.features.io import guard
-
-        with guard.reading(only, exclude):
-            counts = recommend_file(
-                recommender, sessions, output, k, item=item, encoding=encoding, **filters, **reading
-            )
+    asked = read_filters(recommender.numbers, only, exclude, item, encoding or "utf-8")
+    asked["predict"] = predict
+    if not output:
+        asked["exclude_seen"] = exclude_seen
+        result = recommender.recommend(clicks, k, user_id=user_id, **asked)
+        note_shortfalls(result, k, bool(items))
         if json:
-            print_json({"output": str(output), **counts})
+            print_json(result)
         else:
-            print(f"Wrote {counts['rows']:,} rows for {counts['sessions']:,} sessions to {output}")
+            print_recommendations(recommender, result)
         return
-    result = recommender.recommend(items or [], k, **filters)
+
+    from mgmi.cli.bulk import recommend_file, recommend_users
+    from mgmi.etl.inputs.id_list import read_user_ids
+    from mgmi.features.io import guard
+
+    with guard.reading(only, exclude, user_ids):
+        if sessions:
+            reading |= {"item": item, "encoding": encoding, "exclude_seen": exclude_seen}
+            counts = recommend_file(recommender, sessions, output, k, **asked, **reading)
+        else:
+            known = recommender.vocabulary.users
+            users = read_user_ids(user_ids, known, user, encoding or "utf-8") if user_ids else None
+            counts = recommend_users(recommender, output, k, user_ids=users, **asked)
+    noun, lists = next(iter(counts.items()))
+    if json:
+        print_json({"output": str(output), **counts})
+    else:
+        print(f"Wrote {counts['rows']:,} rows for {lists:,} {noun} to {output}")
+
+
+def described(items: list[str], **lists: str | None) -> list[Any]:
+    """Return each item as a click, with its part of each list that is given."""
+    from mgmi.features.io.frozen import split_commas
+
+    clicks: list[dict[str, str | None]] = [{"item_id": item} for item in items]
+    for key, text in lists.items():
+        values = [] if text is None else split_commas(text)
+        if values and len(values) != len(items):
+            raise InputError(f"--item-{key}s has {len(values)} values. Give one for each ITEM.")
+        for click, value in zip(clicks, values, strict=False):
+            click[key] = value or None
+    return clicks
+
+
+def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
     if result.unknown:
         note(f"Skipped, as the run does not know them: {', '.join(result.unknown)}")
+    if result.unknown_user:
+        note("The run does not know this user, so the answer is for an anonymous visitor.")
     if result.popular:
-        note("No known item is left, so these are the most popular items.")
+        cause = "No known item is left" if has_items else "There is no click or past to go on"
+        note(f"{cause}, so these are the most popular items now.")
     if len(result) < k:
         note(f"There are only {len(result):,} items to choose from.")
-    if json:
-        print_json(result)
-    else:
-        print_recommendations(recommender, result)
 
 
 def print_recommendations(recommender: "Recommender", result: "Recommendations") -> None:

@@ -16,9 +16,13 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A name that a proxy sends in the Host header."),
     ] = None,
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="MGMI_TOKEN", help="What a request with a user_id must send."),
+    ] = None,
 ) -> None:
     """Answer POST /recommend over HTTP."""
     with extra("serve"):
         from mgmi.cli import server
 
-    server.serve(run, host, port, allow_host or [])
+    server.serve(run, host, port, allow_host or [], token)

@@ -14,6 +14,20 @@ KINDS = {
     "new": "new to the session",
     "new_items": "never clicked before",
 }
+ALL_KINDS = {
+    "repeat": KINDS["repeat"],
+    "repeat_of_last": "  the very last click",
+    "repeat_of_earlier": "  an earlier one",
+    **KINDS,
+    "returning_visitors": "returning visitors",
+    "new_to_visitor": "  items new to them",
+    "new_visitors": "new and anonymous visitors",
+}
+LIST_MEASURES = ("precision@10", "recall@10", "NDCG@10")
+TASKS = {
+    "rest_of_basket": "The rest of a basket, from three of its items: {sessions:,} baskets",
+    "next_session": "A returning visitor's next session, with no click: {sessions:,} sessions",
+}
 
 
 def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
@@ -31,8 +45,23 @@ def print_scores(result: "Record | Evaluation") -> None:
         ([name, *map(scores.get, MEASURES)] for name, scores in (rows | result.baselines).items()),
         f"Test, {result.protocol} protocol, {test['targets']:,} targets, in percent",
     )
+    ranges = [
+        f"{name} {test[name]:.2f} ({interval['low']:.1f} to {interval['high']:.1f})"
+        for name, interval in test["intervals"].items()
+        if name in ("P@20", "MRR@20")
+    ]
+    print(f"\n{next(iter(rows))}, with 95% intervals: {', '.join(ranges)}")
+    kinds = {
+        label: test[kind] for kind, label in ALL_KINDS.items() if test.get(kind, {}).get("targets")
+    }
     print_table(
-        ["target item", "targets", *MEASURES],
-        ([label, *map(test[kind].get, ("targets", *MEASURES))] for kind, label in KINDS.items()),
+        ["kind of target", "targets", *MEASURES],
+        ([label, *map(scores.get, ("targets", *MEASURES))] for label, scores in kinds.items()),
         f"\n{next(iter(rows))}, by kind of target",
     )
+    for task, scores in result.tasks.items():
+        print_table(
+            ["list", *LIST_MEASURES],
+            ([name, *map(each.get, LIST_MEASURES)] for name, each in scores["lists"].items()),
+            "\n" + TASKS[task].format(**scores),
+        )

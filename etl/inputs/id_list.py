@@ -1,4 +1,4 @@
-"""Reading the item ids of `--only` and `--exclude`."""
+"""Reading the ids of `--only`, `--exclude` and `--user-ids`."""
 
 import csv
 import logging
@@ -13,7 +13,7 @@ from mgmi.etl.reading.layout import DELIMITERS, find_layout
 from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.reading.text import plain_copy
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources.names import LISTED_ITEM
+from mgmi.etl.sources.names import LISTED_ITEM, USER
 from mgmi.features.errors import InputError
 from mgmi.features.ids import id_text
 
@@ -23,6 +23,18 @@ def read_ids(
 ) -> list[str]:
     """Read an id from each line, or a table's column `item`: by default item_id or the like."""
     column = Column((*filter(None, [item]), *LISTED_ITEM), "--item")
+    return read_list(path, known, column, encoding)
+
+
+def read_user_ids(
+    path: Path, known: Container[str], user: str | None = None, encoding: str = "utf-8"
+) -> list[str]:
+    """Read an id from each line, or a table's column `user`: by default user_id or the like."""
+    column = Column((*filter(None, [user]), *USER, "user", "email"), "--user")
+    return list(dict.fromkeys(read_list(path, known, column, encoding)))
+
+
+def read_list(path: Path, known: Container[str], column: Column, encoding: str) -> list[str]:
     encoding, ids = Settings.of(encoding=encoding).encoding, []
     with tempfile.TemporaryDirectory(prefix="mgmi-") as folder:
         for file in find_files(path, Path(folder)):
@@ -46,7 +58,7 @@ def ids_in(
     columns = {"item_id": column}
     layout = find_layout(file, columns, scratch, encoding)
     if layout.kind == "delimited" and not has_header(head, layout.header, column, known):
-        return list(lines(plain_copy(file, scratch, encoding), known))
+        return list(lines(plain_copy(file, scratch, encoding), column, known))
     found = [name for name in column.names if Column((name,)).find(layout.header) is not None]
     if found == ["id", "sku"]:
         raise InputError(f"{file.name} has both id and sku. Say which holds the ids with --item.")
@@ -65,7 +77,7 @@ def has_header(head: str, header: list[str], column: Column, known: Container[st
     return len(header) > 1 or not any(text in known for text in (*header, *above))
 
 
-def lines(file: InputFile, known: Container[str]) -> Iterator[str]:
+def lines(file: InputFile, column: Column, known: Container[str]) -> Iterator[str]:
     for number, line in enumerate(file.path.read_text(encoding="utf-8").split("\n"), 1):
         text = line.strip()
         if text not in known and text.startswith('"') and text.endswith('"'):
@@ -73,7 +85,7 @@ def lines(file: InputFile, known: Container[str]) -> Iterator[str]:
         if text not in known and any(delimiter in text for delimiter in DELIMITERS):
             raise InputError(
                 f'{file.name}, line {number}, has several fields: "{text[:80]}". Give one id a '
-                "line, or a header with item_id, or name the column with --item."
+                f"line, or a header with {column.names[0]}, or name the column with {column.flag}."
             )
         if text:
             yield text

@@ -2,21 +2,26 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
 
 from mgmi.etl.engines.engine import DuckEngine
+from mgmi.etl.inputs.remembered import PLAIN, remember
 from mgmi.etl.job import Job
-from mgmi.etl.reading.columns import Column, pick
-from mgmi.etl.reading.files import InputFile, find_files
+from mgmi.etl.reading.columns import Column, has_all, pick
+from mgmi.etl.reading.files import InputFile, find_files, frame_file
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.settings import Settings
-from mgmi.etl.sources import events
+from mgmi.etl.sources import SOURCES, events
+from mgmi.etl.sources.log import Log
 from mgmi.etl.transforms.cleaning import clean
+from mgmi.etl.transforms.ordering import NO_TIME
 from mgmi.features.errors import InputError
 from mgmi.features.io.database import identifier, literal
 
@@ -30,54 +35,81 @@ SELECT session_id FROM {rows} WHERE session_id IS NOT NULL
 GROUP BY session_id ORDER BY min(row_num)
 """
 ORDERED = """
-SELECT session_num, session_id, item_id
+SELECT session_num, session_id, user_id, item_id, event,
+    make_timestamp({time}) AT TIME ZONE 'UTC' AS time
 FROM sessions LEFT JOIN clicks USING (session_id) LEFT JOIN offers USING (offer)
-ORDER BY session_num, time, {row_order}
+LEFT JOIN users USING (row_num)
+ORDER BY session_num, clicks.time, {row_order}
 """
 
 
 class SessionFile:
     """Sessions in the order of their first rows."""
 
-    def __init__(self, job: Job, files: list[InputFile]) -> None:
+    def __init__(self, job: Job, log: Log) -> None:
         self.engine = job.engine
-        spread = [a_row_for_each_click(job, file) for file in files]
-        log = events.read(job, spread)
-        if not log.has_times and set(spread) & set(files):  # A list is in order as it stands.
-            job.note(events.NO_TIMES)
         clean(job, log)
         for reason, rows in job.dropped.items():
             job.note(f"Dropped, {reason}: {rows:,} rows")
         # A session is answered even if none of its rows has an item.
         named = SESSIONS.format(rows="clicks" if log.by_user else "log")
         self.count = self.engine.table("sessions", named, number="session_num")
-        self.engine.table("ordered", ORDERED.format(row_order=log.row_order))
+        time = "clicks.time" if log.has_times else NO_TIME
+        self.engine.table("ordered", ORDERED.format(time=time, row_order=log.row_order))
 
     def batches(self, size: int) -> Iterator[pl.DataFrame]:
-        """`session_id`, and `items` in click order."""
+        """Yield `session_id`, its latest `user_id`, and `items`: its clicks in order."""
+        clicks = pl.struct("item_id", "event", "time").filter(pl.col("item_id").is_not_null())
         for start in range(0, self.count, size):
             wanted = f"session_num BETWEEN {start} AND {start + size - 1}"
             rows = self.engine.frame(f"FROM ordered WHERE {wanted}")
             yield rows.group_by("session_id", maintain_order=True).agg(
-                items=pl.col("item_id").drop_nulls()
+                pl.col("user_id").last(ignore_nulls=True), items=clicks
             )
 
 
 @contextmanager
-def open_sessions(path: Path, settings: Settings) -> Iterator[SessionFile]:
+def open_sessions(
+    sessions: object, source: str, build: Mapping[str, Any], given: dict[str, Any]
+) -> Iterator[SessionFile]:
+    """Read a path or a frame as a run's log was read, but with the `given` settings."""
     with (
         tempfile.TemporaryDirectory(prefix="mgmi-") as folder,
         closing(DuckEngine(Path(folder), MEMORY)) as engine,
     ):
         engine.connection.execute(f"SET threads = least({THREADS}, current_setting('threads'))")
-        job = Job(engine, "events", settings, Path(folder))
+        job = Job(engine, source, Settings.of(**given), Path(folder))
         try:
-            yield SessionFile(job, find_files(path, job.scratch))
+            if isinstance(sessions, str | PathLike):
+                files = find_files(Path(sessions), job.scratch)
+            else:
+                files = [frame_file(sessions, job.scratch, "sessions")]
+            yield SessionFile(job, read_log(job, files, build, given))
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             raise InputError(
-                f"{path} could not be put in order in {folder}. Make room there, or set TMPDIR. "
-                + str(error).splitlines()[0]
+                f"the sessions could not be put in order in {folder}. Make room there, or set "
+                "TMPDIR. " + str(error).splitlines()[0]
             ) from None
+
+
+def read_log(
+    job: Job, files: list[InputFile], build: Mapping[str, Any], given: dict[str, Any]
+) -> Log:
+    """Read files in the layout of the run's source, or else as anyone's own log."""
+    if job.source != "events" and not set(given) & {"session", "user", "gap", "time", "event"}:
+        remember(job, files[0], build, given)
+        try:
+            return SOURCES[job.source].read(job, files)
+        except InputError:
+            if not has_all(PLAIN, job.layouts(files[:1], PLAIN)[0].header):
+                raise
+    job.source = "events"
+    remember(job, files[0], build, given)
+    spread = [a_row_for_each_click(job, file) for file in files]
+    log = events.read(job, spread)
+    if not log.has_times and set(spread) & set(files):  # A list is in order as it stands.
+        job.note(events.NO_TIMES)
+    return log
 
 
 def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
@@ -86,6 +118,7 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
     columns = {
         "session_id": of_log.get("session_0", Column(("session_id",))),
         "items": Column(("items", "item_ids")),
+        "user_id": of_log["user_id"],
     }
     [layout] = job.layouts([file], columns | {"item_id": of_log["item_id"]})
     has_item = of_log["item_id"].find(layout.header) is not None
@@ -93,11 +126,13 @@ def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
         return file
     spread = file.copy_in(job.scratch)
     items = "coalesce(nullif(CAST(items AS VARCHAR[]), []), [NULL])"
-    name = identifier(columns["session_id"].names[0])
+    ids = [
+        f"{alias} AS {identifier(columns[alias].names[0])}" for alias in ("session_id", "user_id")
+    ]
     try:
         rows = lists(job, layout, columns)
         job.engine.export(
-            f"SELECT session_id AS {name}, unnest({items}) AS item_id FROM {rows}", spread.path
+            f"SELECT {', '.join(ids)}, unnest({items}) AS item_id FROM {rows}", spread.path
         )
     except duckdb.InvalidInputException as error:
         raise InputError(f"{file.name} cannot be read. {str(error).splitlines()[0]}") from None
@@ -122,4 +157,5 @@ def lists(job: Job, layout: Layout, columns: dict[str, Column]) -> str:
     items = f"CAST({names['items']} AS JSON)"
     if layout.kind == "parquet":
         table, items = f"read_parquet({source})", names["items"]
-    return f"(SELECT {names['session_id']} AS session_id, {items} AS items FROM {table})"
+    ids = f"{names['session_id']} AS session_id, {names.get('user_id', 'NULL::VARCHAR')} AS user_id"
+    return f"(SELECT {ids}, {items} AS items FROM {table})"

@@ -14,15 +14,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
-from typing import Any
 from urllib.parse import unquote
 
-import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mgmi.etl.reading.workbooks import WORKBOOK, read_sheets
 from mgmi.features.errors import InputError
+from mgmi.features.io.frames import arrow_table
 from mgmi.features.store.manifest import MANIFEST
 from mgmi.features.store.store import TABLES
 from mgmi.features.tag_store import TagStore
@@ -114,29 +112,8 @@ def digest(path: Path) -> str:
 def frame_file(frame: object, scratch: Path, role: str = "log") -> InputFile:
     """Save a Polars, pandas or Arrow table, so that it is read like any other Parquet file."""
     file = InputFile(f"the {role}'s data frame", scratch / uuid.uuid4().hex)
-    try:
-        if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-            table = frame.lazy().collect().to_arrow()
-        else:
-            table = pa.table(with_plain_objects(frame))
-        pq.write_table(table, file.path)
-    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
-        raise InputError(f"the {role} must be a path or a data frame: {error}") from None
+    pq.write_table(arrow_table(frame, f"the {role} must be a path or a data frame"), file.path)
     return file
-
-
-def with_plain_objects(frame: Any) -> Any:
-    """A pandas column may mix numbers with texts, as order numbers do. Arrow takes it as text."""
-    if not type(frame).__module__.startswith("pandas"):
-        return frame
-    from pandas.api.types import infer_dtype  # type: ignore[import-untyped,unused-ignore]
-
-    mixed = [
-        name
-        for name, values in frame.items()
-        if infer_dtype(values).startswith("mixed") and values.map(type).eq(str).any()
-    ]
-    return frame.astype(dict.fromkeys(mixed, "string"))
 
 
 def walk(folder: Path) -> Iterator[Path]:

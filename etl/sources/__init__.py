@@ -12,10 +12,12 @@ from mgmi.etl.sources.log import Log
 class Source(NamedTuple):
     read: Callable[[Job, list[InputFile]], Log]
     price_levels: int = 10
+    events: tuple[str, ...] = ()
+    """The types of event that are kept by default, if not all."""
 
 
 SOURCES = {
-    "cosmetics": Source(cosmetics.read),
+    "cosmetics": Source(cosmetics.read, events=("cart", "purchase")),
     "diginetica": Source(diginetica.read, price_levels=100),
     "amazon": Source(amazon.read, price_levels=50),
     "yoochoose": Source(yoochoose.read),

@@ -23,7 +23,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     if job.settings.protocol == "cohhn" and october and october != files:
         job.note("The cohhn protocol uses October alone: the other months are not read.")
         files = october
-    keep = among("event", job.settings.events or ["cart", "purchase"])
+    keep = among("event", job.settings.events)
     loaded = job.load(job.layouts(files, COLUMNS), COLUMNS, keep)
     columns = {name: name for name in COLUMNS} | {"session_id": known("session_id")}
     define_log(job, times(job, "raw", "time_text"), **columns)

@@ -12,7 +12,7 @@ from mgmi.etl.settings import Settings
 from mgmi.etl.sources.catalog import attribute, read_catalog
 from mgmi.etl.sources.clock import Clock, find_clock, other_clocks
 from mgmi.etl.sources.log import GIVEN_SPLITS, Log, among, define_log, without_guests
-from mgmi.etl.sources.names import CATEGORY, ITEM, SESSION, TIME, USER, column
+from mgmi.etl.sources.names import CATEGORY, EVENT, ITEM, SESSION, TIME, USER, column
 from mgmi.features.errors import InputError
 
 NO_TIMES = "No column of times was found, so row order is time. Name one with --time."
@@ -65,7 +65,7 @@ def log_columns(settings: Settings, by_user: bool = False) -> dict[str, Column]:
     columns = {
         "item_id": column(settings.item, ITEM, "--item", required=True, is_id=True),
         "user_id": column(settings.user, USER, "--user", required=by_user, is_id=True),
-        "event": column(settings.event, ("event", "event_type"), "--event", required=typed),
+        "event": column(settings.event, EVENT, "--event", required=typed),
         "price": column(settings.price, ("price",), "--price", insist=in_log),
         "category": column(settings.category, CATEGORY, "--category", insist=in_log, is_id=True),
         "split": Column(("split",), required=False),

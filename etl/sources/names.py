@@ -10,6 +10,7 @@ TIME = (
     *("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date"),
     *("ts", "event_ts", "event_date"),
 )
+EVENT = ("event", "event_type")
 CATEGORY = ("category", "category_id")
 TITLE = ("title", "name", "product_name", "item_name")
 

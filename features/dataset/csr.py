@@ -29,6 +29,13 @@ class Csr(NamedTuple):
         values[filled] = self.indices[self.offsets[:-1][filled]]
         return values
 
+    def padded(self, width: int, missing: int) -> NDArray[np.int32]:
+        """(rows, width): each row's first entries, and then `missing`."""
+        filled = np.arange(width) < self.lengths[:, None]
+        values = np.full(filled.shape, missing, np.int32)
+        values[filled] = self.indices[ranges(self.offsets[:-1], filled.sum(1))]
+        return values
+
     def head(self, rows: int) -> "Csr":
         """The first rows, with no copy."""
         return Csr(self.offsets[: rows + 1], self.indices[: self.offsets[rows]])
@@ -44,6 +51,12 @@ class Csr(NamedTuple):
     def owners(self) -> NDArray[np.int64]:
         """The row of each entry."""
         return np.repeat(np.arange(self.rows), self.lengths)
+
+    def first_occurrences(self) -> NDArray[np.bool_]:
+        """For each entry, whether no earlier one of its row has the same value."""
+        first = np.zeros(len(self.indices), np.bool_)
+        first[np.unique(self.owners() << 32 | self.indices, return_index=True)[1]] = True
+        return first
 
     def keep(self, entries: NDArray[np.bool_]) -> "Csr":
         """The same rows with only the marked entries."""

@@ -12,12 +12,11 @@ MICROSECONDS_IN_HOUR = 3_600_000_000
 
 def granularity(history: History, name: str) -> Csr:
     """Each item's values of a catalogue attribute, or of a view that follows from the clicks."""
-    derived = {"frequency": frequency, "time_of_day": time_of_day}
     if name in history.item_features:
         return history.item_features[name]
-    if name in derived:
-        return derived[name](history)
-    known = sorted({*history.item_features, *derived} - {"price_level", "category"})
+    if name in DERIVED:
+        return DERIVED[name](history)
+    known = sorted({*history.item_features, *DERIVED} - {"price_level", "category", "title"})
     raise InputError(f'there is no view "{name}". This store has: {", ".join(known)}.')
 
 
@@ -39,3 +38,7 @@ def time_of_day(history: History) -> Csr:
     usual = np.outer(clicks.sum(1), clicks.sum(0))
     items, favoured = np.nonzero((clicks > 0) & (clicks * clicks.sum() >= usual))
     return distinct_pairs(items, favoured, history.item_count)
+
+
+DERIVED = {"frequency": frequency, "time_of_day": time_of_day}
+"""The views that follow from the clicks. An attribute of such a name is called `catalog_NAME`."""

@@ -1,5 +1,7 @@
 """Ranking signals: what a history says of each candidate for a prefix's next click."""
 
+from collections.abc import Collection, Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,7 +10,12 @@ from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.kernels import njit
 from mgmi.features.ranking.cooccurrence import COOCCURRENCE, gather_cooccurrence
+from mgmi.features.ranking.groups.base import Group, Query
+from mgmi.features.ranking.groups.events import EventSignals, PauseSignals
+from mgmi.features.ranking.groups.likeness import LikenessSignals
+from mgmi.features.ranking.groups.visitors import VisitorSignals
 from mgmi.features.ranking.neighbours import Search, find_neighbours
+from mgmi.features.ranking.profiles import profiles_of
 from mgmi.features.ranking.top_k import NONE
 
 OF_ITEM = (
@@ -41,9 +48,11 @@ OF_PREFIX = (
     "total_similarity",
 )
 SIGNALS = COOCCURRENCE + OF_ITEM + IN_SESSION + OF_PREFIX
-"""The names of the columns. No signal is negative."""
+"""The names of the columns that every log has. No signal is negative."""
 
 CANDIDATES = 128
+FROM_VISITOR, MORE_FOR_VISITOR = 64, 32
+"""A visitor's latest items are candidates too. Many are so already, and the rest get more room."""
 HALF_LIVES = (1 / 4, 1 / 16, 1 / 64)
 """Of clicks_long, clicks_medium and clicks_short, as shares of the history's span."""
 
@@ -53,7 +62,8 @@ SEARCH = Search(count=100, recent=300, click_decay=0.75)
 class Signals:
     """Everything here comes from one history, so it is frozen at that history's end."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, names: Collection[str] | None = None) -> None:
+        """`names` are those of a saved run. By default, all that the history gives rise to."""
         self.history, clicks = history, history.sessions.indices
         self.event_sessions = history.sessions.owners().astype(np.int32)
         self.item_events = distinct_pairs(clicks, np.arange(len(clicks)), history.item_count)
@@ -63,24 +73,52 @@ class Signals:
         self.category, self.level = (
             history.item_features[name].firsts(NONE) for name in ("category", "price_level")
         )
+        self.groups = [each for each in groups(history) if names is None or each.names[0] in names]
+        self.names = SIGNALS + tuple(name for group in self.groups for name in group.names)
+        self.candidates = CANDIDATES + MORE_FOR_VISITOR * history.has_visitors
 
     def __call__(
         self, targets: Targets, proposed: NDArray[np.int32]
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Candidates (targets, CANDIDATES), padded with NONE, and their signals.
+        """Return candidates (targets, `self.candidates`), padded with NONE, and their signals.
 
-        They are the `proposed` items, in order, then the prefix's own, then its neighbours'.
+        They are the `proposed` items, in order, then the visitor's, then the prefix's own, then
+        its neighbours'.
         """
-        prefixes, history = targets.prefixes(), self.history
+        prefixes, history, profiles = targets.prefixes(), self.history, None
         near = find_neighbours(history, prefixes, targets.sessions, SEARCH)
-        candidates = np.full((len(targets), CANDIDATES), NONE, np.int32)
+        candidates = np.full((len(targets), self.candidates), NONE, np.int32)
         candidates[:, : proposed.shape[1]] = proposed
-        values = np.zeros((*candidates.shape, len(SIGNALS)), np.float32)
+        if history.has_visitors and targets.pasts and targets.returning.any():
+            profiles = profiles_of(targets.pasts, history.item_count, history.event_count)
+            theirs = profiles.items.padded(FROM_VISITOR, NONE)
+            candidates[:, -FROM_VISITOR:] = theirs[profiles.rows]
+        values = np.zeros((*candidates.shape, len(self.names)), np.float32)
         stored = history.sessions, self.item_events, self.event_sessions, self.recency
         gather_cooccurrence(prefixes, near, *stored, candidates, values)
         of_items = self.of_item, self.category, self.level
         describe(prefixes, near.similarity, *of_items, candidates, values)
+        query, start = Query(targets, prefixes, profiles, candidates), len(SIGNALS)
+        for group in self.groups:
+            group.fill(query, values[..., start : start + len(group.names)])
+            start += len(group.names)
         return candidates, values
+
+
+def groups(history: History) -> Iterator[Group]:
+    """Yield the groups of signals for which the history has the inputs."""
+    if history.event_count:
+        yield EventSignals(history)
+    if history.has_pauses:
+        yield PauseSignals()
+    if history.has_visitors:
+        yield VisitorSignals(history)
+    if history.has_visitors or history.baskets:
+        yield LikenessSignals.by_sessions(history, recent=False)
+        yield LikenessSignals.by_sessions(history, recent=True)
+        for feature in ("category", "title", "brand"):
+            if feature in history.item_features and len(history.item_features[feature].indices):
+                yield LikenessSignals.by_feature(history, feature)
 
 
 def item_signals(history: History, click_ages: NDArray[np.float64]) -> NDArray[np.float32]:

@@ -11,7 +11,10 @@ from mgmi.features.io.frozen import Frozen
 
 MANIFEST = "manifest.json"
 Split = Literal["train", "valid", "test"]
+PAPER_PROTOCOLS = ("cohhn", "srgnn")
+"""These repeat a published set-up, in which every target counts and users are unknown."""
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
+DECISIVE_ARRAYS = ("sessions.offsets", "sessions.indices", "is_target", "started_at")
 
 
 class SplitCounts(Frozen):
@@ -73,4 +76,6 @@ class Manifest(Contents):
         hashes = [file.sha256 for file in self.inputs]
         settings = self.settings | {"price_levels": self.price_levels, "catalog": None}
         decisive = [self.format_version, self.versions["mgmi"], self.source, settings, hashes]
+        if self.format_version > 1:  # Other code may read the same files in another way.
+            decisive += [self.files[f"arrays/{name}.npy"].crc32 for name in DECISIVE_ARRAYS]
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]

@@ -20,14 +20,10 @@ if TYPE_CHECKING:
 
     from mgmi.features.dataset.csr import Csr
     from mgmi.features.dataset.history import History
+    from mgmi.features.dataset.sessions import Sessions
+    from mgmi.features.store.inputs import Inputs
 
 TABLES = ("sessions", "events", "items", "attributes", "categories", "prices", "dropped")
-NO_VISITS = """
-SELECT NULL::VARCHAR AS session_id, NULL::VARCHAR AS user_id, NULL::VARCHAR AS item_id,
-    NULL::TIMESTAMP AS time, NULL::VARCHAR AS event
-LIMIT 0
-"""
-"""A store of format 1 did not keep its sessions of one event."""
 LEVELLED_TABLES = ("events", "items", "categories", "prices")
 MAX_PRICE_LEVELS = 1_000
 
@@ -81,7 +77,13 @@ class Store:
 
     @cached_property
     def visits(self) -> pl.DataFrame:
-        return self.sql("FROM visits")
+        """The known users' sessions of one event. A store of format 1 did not keep them."""
+        import polars as pl
+
+        if self.manifest.format_version > 1:
+            return self._table("visits")
+        ids = dict.fromkeys(["session_id", "user_id", "item_id"], pl.String)
+        return pl.DataFrame(schema={**ids, "time": pl.Datetime("us"), "event": pl.String})
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query over the tables, and the views `clicks` and `runs`."""
@@ -100,7 +102,8 @@ class Store:
         tables = [*TABLES, "visits"] if self.manifest.format_version > 1 else TABLES
         paths = {name: self._files.path(f"{name}.parquet") for name in tables}
         connection = open_views(paths, self.path)
-        connection.execute(f"CREATE VIEW IF NOT EXISTS visits AS {NO_VISITS}")
+        if "visits" not in paths:
+            connection.register("visits", self.visits)
         weakref.finalize(connection, lambda files: None, self._files)  # Keeps the files open.
         if not self._as_built:
             for name in LEVELLED_TABLES:
@@ -116,26 +119,36 @@ class Store:
         return range(start, start + counts[split].sessions)
 
     def history(self, until: Split) -> History:
-        """The sessions up to the end of a split, and the items known by then."""
+        """Return the sessions up to the end of a split, and the items known by then."""
         from mgmi.features.dataset.history import History
 
-        count = self.split_range(until).stop
+        count, inputs = self.split_range(until).stop, self._inputs
         items = self.manifest.counts.splits[until].known_items
-        sessions = self._csr("sessions").head(count)
         item_sessions = self._csr("item_sessions").head(items)
         if count < self.manifest.counts.sessions:
             item_sessions = item_sessions.keep(item_sessions.indices < count)
-        features = {"price_level": self._item_levels(), "category": self._csr("item_category")}
-        for number, name in enumerate(self.manifest.attributes):
-            features[name] = self._csr(f"item_attribute_{number}")
+        log = inputs.log.head(count)
+        is_target = self._array("is_target")[: len(log.clicks.indices)]
+        if self.manifest.baskets:  # Further lines of an item say nothing more.
+            first = log.clicks.first_occurrences()
+            log, is_target = log.keep(first), is_target[first]
         return History(
-            sessions=sessions,
-            is_target=self._array("is_target")[: len(sessions.indices)],
+            log=log,
+            is_target=is_target,
             started_at=self._array("started_at")[:count] if self.manifest.has_times else None,
             session_items=self._csr("session_items").head(count),
             item_sessions=item_sessions,
-            item_features={name: rows.head(items) for name, rows in features.items()},
+            item_features={name: rows.head(items) for name, rows in self._item_features.items()},
+            visits=self._visits_before(count, items),
+            event_types=inputs.event_types,
+            baskets=self.manifest.baskets,
+            has_pauses=self.manifest.has_times and not self.manifest.baskets,
         )
+
+    @property
+    def user_ids(self) -> pl.Series:
+        """The id of each visitor of the histories."""
+        return self._inputs.user_ids
 
     def with_price_levels(self, n: int) -> Store:
         """This store as it would be if built with `n` price levels. Nothing is written."""
@@ -163,6 +176,43 @@ class Store:
         category = (table if name == "items" else self.items)["category_id"]
         rows = table.with_columns(category.gather(table["item_num"]))
         return table.with_columns(price_levels(rows, self.categories, n, self.manifest.protocol))
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        import polars as pl
+
+        from mgmi.features.store.inputs import read_inputs
+
+        users = pl.read_parquet(self._files.path("sessions.parquet"), columns=["user_id"])
+        numbers = self.items.select("item_id", "item_num")
+        return read_inputs(
+            self._csr("sessions"),
+            self.split_range("train").stop,
+            pl.scan_parquet(self._files.path("events.parquet")),
+            users["user_id"],
+            self.visits.join(numbers, on="item_id", maintain_order="left"),
+            self.manifest.has_times,
+        )
+
+    def _visits_before(self, session: int, items: int) -> Sessions | None:
+        """Return the visits to these items from before any session from this one on began."""
+        visits, later = self._inputs.visits, self._array("started_at")[session:]
+        if visits is None or visits.times is None:
+            return None
+        early = visits.times < later.min() if len(later) else True
+        return visits.take((early & (visits.clicks.indices < items)).nonzero()[0])
+
+    @cached_property
+    def _item_features(self) -> dict[str, Csr]:
+        from mgmi.features.items.side_features import feature_rows
+        from mgmi.features.items.text import title_words
+        from mgmi.features.items.views import DERIVED
+
+        features = {"price_level": self._item_levels(), "category": self._csr("item_category")}
+        for number, name in enumerate(self.manifest.attributes):
+            name = f"catalog_{name}" if name in DERIVED else name
+            features[name] = self._csr(f"item_attribute_{number}")
+        return features | {"title": feature_rows(title_words(self.items), len(self.items))}
 
     def _item_levels(self) -> Csr:
         if self._as_built:

@@ -1,7 +1,7 @@
 """Scoring a fitted model on sessions that came after all that it learned."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
@@ -9,15 +9,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
-from mgmi.features.dataset.targets import Targets, locate
+from mgmi.features.dataset.held_out import HeldOut
+from mgmi.features.dataset.history import History
+from mgmi.features.dataset.targets import without_robots
 from mgmi.features.errors import InputError
-from mgmi.features.ranking.top_k import NONE, ranks_of, top_items
+from mgmi.features.ranking.top_k import NONE
+from mgmi.features.store.inputs import numbers_in
+from mgmi.features.store.manifest import PAPER_PROTOCOLS
 from mgmi.features.store.store import Store
 from mgmi.model.baselines.popularity import Pop, SessionPop
+from mgmi.model.evaluation.intervals import intervals
 from mgmi.model.evaluation.metrics import CUTOFFS, accuracy
+from mgmi.model.evaluation.tasks import score_tasks
 from mgmi.model.nn.hardware import choose_device
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.scoring import for_each_chunk, rank_targets, scores_of
+from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.plan import require_targets
 from mgmi.model.runs.record import Run, Scores
@@ -34,6 +40,8 @@ class Evaluation:
     """With the re-ranker, if the run has one."""
     test_without_rerank: Scores | None
     baselines: dict[str, Scores]
+    tasks: dict[str, Scores]
+    """For the rest of a basket and a visitor's next session: each list's scores."""
     ranks: pl.DataFrame
     """A row for each target. A null rank is an item that the model does not know: a miss."""
 
@@ -45,6 +53,14 @@ def evaluate(
 
     On another store than it was fitted on, items are matched by id, and only sessions that start
     after the last event that it learned from are scored.
+
+    Args:
+        run: A run's folder, or a store for the run of its latest fit.
+        out: The store whose test split is scored.
+        device: "auto", "cpu" or "cuda".
+
+    Returns:
+        The scores of the run and of the baselines, and the rank of each target.
     """
     opened = Run.open(run)
     if out is None:
@@ -88,76 +104,73 @@ def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
 def score_sessions(
     name: str, artifacts: Artifacts, store: Store, sessions: NDArray[np.int64]
 ) -> Evaluation:
-    everything, model = store.history("test"), artifacts.model
-    clicks = everything.sessions.take(sessions)
-    wanted = everything.is_target[everything.sessions.entries(sessions)]
-    numbers = artifacts.numbers_of(store.items["item_id"])
-    targets = Targets.to_score(Csr(clicks.offsets, numbers[clicks.indices]), wanted)
-
-    events, owners = locate(clicks, wanted)
-    popularity = np.append(model.history.clicks_per_item, 0)
-    kinds = {"repeat": repeats(clicks)[events], "new_items": popularity[targets.items] == 0}
-    kinds["new"] = ~kinds["repeat"]
-    table = pl.DataFrame({
-        "session_num": sessions[owners],
-        "position": events - clicks.offsets[owners],
-        "item_num": clicks.indices[events],
-        "is_repeat": kinds["repeat"],
-        "is_new_item": kinds["new_items"],
-    })  # fmt: skip
+    everything, ranker, history = store.history("test"), artifacts.ranker, artifacts.model.history
+    all_targets = everything.is_target[everything.sessions.entries(sessions)].sum()
+    if store.manifest.protocol not in PAPER_PROTOCOLS:
+        wanted = without_robots(everything.sessions, everything.is_target)
+        everything = replace(everything, is_target=wanted)
+    numbers = numbers_in(artifacts.items["item_id"], store.items["item_id"])
+    test, clicks = (
+        HeldOut.of(history, everything, sessions, numbers),
+        everything.sessions.take(sessions),
+    )
+    targets = test.targets
+    if cut := int(all_targets - len(targets)):
+        log.info(f"Left out {cut:,} test targets, from the ends of sessions as long as a robot's.")
+    kinds = kinds_of(test, clicks, history)
 
     def scores(ranks: NDArray[np.int32]) -> Scores:
-        return accuracy(ranks) | {kind: accuracy(ranks[rows]) for kind, rows in kinds.items()}
+        by_kind = {kind: accuracy(ranks[rows]) for kind, rows in kinds.items()}
+        return accuracy(ranks) | {"intervals": intervals(ranks, targets.rows)} | by_kind
 
-    ranks, tops = rank_in_stages(artifacts, targets)
+    with progress_bar("Scoring", len(targets)) as advance:
+        ranks, tops = ranker.rank(targets, max(CUTOFFS), advance)
     results = [
-        scores(stage) | coverage(top, len(artifacts.items))
+        scores(stage) | coverage(top, history.item_count) | {"robot_targets": cut}
         for stage, top in zip(ranks, tops, strict=True)
     ]
-    columns = {"rank": ranks[-1], "rank_without_rerank": ranks[0]}
+    table = pl.DataFrame({
+        "session_num": sessions[targets.rows],
+        "position": test.positions,
+        "item_num": clicks.indices[test.places],
+        "is_repeat": kinds["repeat"],
+        "is_new_item": kinds["new_items"],
+        "rank": pl.Series(ranks[-1]).replace(0, None),
+        "rank_without_rerank": pl.Series(ranks[0]).replace(0, None),
+    })  # fmt: skip
     return Evaluation(
         model=name,
         protocol=store.manifest.protocol,
         test=results[-1],
-        test_without_rerank=results[0] if artifacts.reranker else None,
+        test_without_rerank=results[0] if len(results) > 1 else None,
         baselines={
-            baseline: scores(rank_targets(kind(Settings(), model.history), targets))
+            baseline: scores(rank_targets(kind(Settings(bestsellers=False), history), targets))
             for baseline, kind in {"pop": Pop, "s-pop": SessionPop}.items()
         },
-        ranks=table.with_columns(pl.Series(k, v).replace(0, None) for k, v in columns.items()),
+        tasks=score_tasks(name, ranker, test, clicks),
+        ranks=table,
     )
 
 
-def rank_in_stages(
-    artifacts: Artifacts, targets: Targets
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Ranks (stages, targets) and best items (stages, targets, 20): the model's own, then the
-    re-ranker's if there is one."""
-    stages = 2 if artifacts.reranker else 1
-    ranks = np.empty((stages, len(targets)), np.int32)
-    tops = np.empty((stages, len(targets), max(CUTOFFS)), np.int32)
-
-    def rank(part: Targets, rows: slice) -> None:
-        scores = scores_of(artifacts.model, part)
-        for stage in range(stages):
-            if stage and artifacts.reranker:
-                artifacts.reranker.rerank(part, scores)
-            ranks[stage, rows] = ranks_of(scores, part.items)
-            tops[stage, rows] = top_items(scores, max(CUTOFFS))
-        advance(len(part))
-
-    with progress_bar("Scoring", len(targets)) as advance:
-        for_each_chunk(artifacts.model, targets, rank)
-    return ranks, tops
+def kinds_of(test: HeldOut, clicks: Csr, history: History) -> dict[str, NDArray[np.bool_]]:
+    """Say which targets are of each kind. `clicks` are the sessions, with no item unknown."""
+    targets, places = test.targets, test.places
+    repeat = ~clicks.first_occurrences()[places]
+    of_last = clicks.indices[places] == clicks.indices[places - 1]
+    kinds = {
+        "repeat": repeat,
+        "repeat_of_last": of_last,
+        "repeat_of_earlier": repeat & ~of_last,
+        "new": ~repeat,
+        "new_items": np.append(history.clicks_per_item, 0)[targets.items] == 0,
+    }
+    if targets.pasts:
+        kinds["returning_visitors"], kinds["new_visitors"] = targets.returning, ~targets.returning
+        kinds["new_to_visitor"] = targets.returning & ~repeat & ~targets.pasts.hold(targets.items)
+    return kinds
 
 
 def coverage(tops: NDArray[np.int32], item_count: int) -> dict[str, float]:
     """The share of the model's items that stand in at least one list, in percent."""
     shown = {cutoff: np.setdiff1d(tops[:, :cutoff], [NONE]) for cutoff in CUTOFFS}
     return {f"coverage@{k}": 100 * len(items) / item_count for k, items in shown.items()}
-
-
-def repeats(sessions: Csr) -> NDArray[np.bool_]:
-    """For each click, whether its session has had that item before."""
-    keys = pl.Series(sessions.owners() << 32 | sessions.indices)
-    return ~keys.is_first_distinct().to_numpy()

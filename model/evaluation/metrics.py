@@ -5,7 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from mgmi.features.dataset.csr import Csr
+
 CUTOFFS = (10, 20)
+LIST_LENGTH = 10
+"""The length of a list that is held against a set of right items."""
 
 
 def per_target(ranks: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
@@ -29,3 +33,28 @@ def accuracy(ranks: NDArray[np.integer]) -> dict[str, float]:
 def selection_metric(scores: Mapping[str, float]) -> float:
     """P@20 + MRR@20: the one number by which anything is chosen on validation."""
     return scores.get("P@20", 0.0) + scores.get("MRR@20", 0.0)
+
+
+def found_in(lists: NDArray[np.int32], answers: Csr) -> NDArray[np.bool_]:
+    """Return, for each place of each list, whether its item is among that row's answers."""
+    listed = np.arange(len(lists))[:, None] << 32 | lists.clip(0)
+    right = np.sort(np.append(answers.owners() << 32 | answers.indices, np.iinfo(np.int64).max))
+    return (right[np.searchsorted(right, listed)] == listed) & (lists >= 0)
+
+
+def list_accuracy(
+    lists: NDArray[np.int32], answers: Csr, sizes: NDArray[np.integer] | None = None
+) -> dict[str, float]:
+    """Return the mean precision, recall and NDCG of lists of LIST_LENGTH items.
+
+    `sizes` counts each row's distinct answers, where several of them may be UNKNOWN.
+    """
+    if sizes is None:
+        sizes = answers.keep(answers.first_occurrences()).lengths
+    hits, gains = found_in(lists, answers), 1 / np.log2(np.arange(LIST_LENGTH) + 2)
+    each = {
+        "precision": hits.sum(1) / LIST_LENGTH,
+        "recall": hits.sum(1) / sizes,
+        "NDCG": hits @ gains / gains.cumsum()[sizes.clip(max=LIST_LENGTH) - 1],
+    }
+    return {f"{name}@{LIST_LENGTH}": 100 * float(values.mean()) for name, values in each.items()}

@@ -9,8 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mgmi.features.dataset.csr import Csr, ranges, slices
+from mgmi.features.dataset.csr import Csr, offsets_of, ranges
 from mgmi.features.dataset.targets import Targets
+from mgmi.features.ranking.profiles import profiles_of
+
+PAUSE_BANDS = 28
+"""Unknown, then none, then each doubling of the seconds, up to about a year."""
+PAST_ITEMS = 48
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,10 @@ class Batch:
         opens = np.diff(targets.starts, prepend=-1) != 0
         first = np.flatnonzero(opens)
         stops = np.maximum.reduceat(targets.stops, first)
-        self.windows = slices(targets.clicks, targets.starts[first], stops)
+        self.places = ranges(targets.starts[first], stops - targets.starts[first])
+        """Where each click stands in the targets' log."""
+        self.windows = Csr(offsets_of(stops - targets.starts[first]), targets.clicks[self.places])
+        self._past: Past | None = None
         self.starts = self.windows.offsets[np.cumsum(opens) - 1]
 
     def __len__(self) -> int:
@@ -62,6 +70,41 @@ class Batch:
     def items(self) -> Tensor:
         """(clicks,) the item of each click, window by window."""
         return self.tensor(self.windows.indices).long()
+
+    @cached_property
+    def events(self) -> Tensor:
+        """(clicks,) the type of each."""
+        events = self.targets.log.events
+        return (
+            torch.zeros_like(self.items)
+            if events is None
+            else self.tensor(events[self.places]).long()
+        )
+
+    @cached_property
+    def pauses(self) -> Tensor:
+        """(clicks,) the band of the time before each."""
+        if (pauses := self.targets.log.pauses) is None:
+            return torch.zeros_like(self.items)
+        seconds = pauses[self.places]
+        bands = 1 + (seconds > 0) + np.log2(1 + seconds.clip(0)).astype(np.int64)
+        return self.tensor(bands.clip(max=PAUSE_BANDS - 1) * (seconds >= 0))
+
+    @cached_property
+    def asked(self) -> Tensor:
+        """(prefixes,) the type of event that each is asked for."""
+        return self.tensor(self.targets.asked).long()
+
+    def past(self, item_count: int, event_types: int) -> "Past":
+        """Return the latest items of the visitors. They are found once."""
+        if self._past is None:
+            assert self.targets.pasts
+            profiles = profiles_of(self.targets.pasts, item_count, event_types)
+            offsets, entries = profiles.leading(PAST_ITEMS)
+            bags = Csr(offsets, np.arange(len(entries), dtype=np.int32))
+            items, signals = profiles.items.indices[entries], profiles.of_item[entries]
+            self._past = Past(bags, items, signals, profiles.rows)
+        return self._past
 
     @cached_property
     def positions(self) -> Tensor:
@@ -110,3 +153,15 @@ class Seen:
         """(pairs, ...) -> (entries, ...)"""
         total = values.new_zeros(len(self.item), *values.shape[1:])
         return total.index_add_(0, self.of_pair, values)
+
+
+@dataclass(frozen=True)
+class Past:
+    """One entry for each of the latest items of each distinct visitor."""
+
+    bags: Csr
+    """Each visitor's entries."""
+    items: NDArray[np.int32]
+    signals: NDArray[np.float32]
+    rows: NDArray[np.int64]
+    """(prefixes,) the bag of each."""

@@ -7,9 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
-from mgmi.features.ranking.signals import SIGNALS, Signals
+from mgmi.features.ranking.signals import Signals
 from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.model.nn.hardware import linear
 
@@ -17,7 +16,8 @@ FROM_MODEL = 88
 FROM_UNCLICKED = 8
 """The model's best among the items that nobody has clicked are candidates too."""
 
-WIDTH = len(SIGNALS) + 4
+FROM_SCORES = 4
+"""The inputs that come from the model's scores. The signals follow them."""
 HIDDEN = 64
 
 
@@ -25,29 +25,30 @@ class Shortlist(NamedTuple):
     items: NDArray[np.int32]
     """(targets, candidates), padded with NONE."""
     inputs: NDArray[np.float32]
-    """(targets, candidates, WIDTH). The first column is the model's log-probability."""
+    """(targets, candidates, width). The first column is the model's log-probability."""
 
 
 class Reranker(nn.Module):
-    """Its weights are fitted once. Its signals come from whichever history it is given."""
+    """Its weights are fitted once. It reads whichever history's signals it is given."""
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, signals: Signals) -> None:
         super().__init__()
-        self.use(history)
-        self.register_buffer("centre", torch.zeros(WIDTH))
-        self.register_buffer("spread", torch.ones(WIDTH))
-        self.first, self.second = nn.Linear(WIDTH, HIDDEN), nn.Linear(HIDDEN, HIDDEN // 2)
+        self.use(signals)
+        self.width = FROM_SCORES + len(signals.names)
+        self.register_buffer("centre", torch.zeros(self.width))
+        self.register_buffer("spread", torch.ones(self.width))
+        self.first, self.second = nn.Linear(self.width, HIDDEN), nn.Linear(HIDDEN, HIDDEN // 2)
         self.last = nn.Linear(HIDDEN // 2, 1, bias=False)
 
-    def use(self, history: History) -> None:
-        self.signals = Signals(history)
-        self.unclicked = np.flatnonzero(history.clicks_per_item == 0).astype(np.int32)
+    def use(self, signals: Signals) -> None:
+        self.signals = signals
+        self.unclicked = np.flatnonzero(signals.history.clicks_per_item == 0).astype(np.int32)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """(..., WIDTH) -> (...): a correction to the model's log-probability, added to it."""
+        """(..., width) -> (...): a correction to the model's log-probability, added to it."""
         # Inputs are standardised by way of the weights, which are far fewer.
         weights = self.first.weight / self.spread
         hidden = linear(inputs, weights, self.first.bias - weights @ self.centre).relu_()
@@ -66,11 +67,11 @@ class Reranker(nn.Module):
         gap = np.subtract(own, own[:, :1], out=np.full_like(own, -30), where=items != NONE)
         gap = np.maximum(gap, -30)
         top = -np.log(np.exp(gap).sum(1, keepdims=True))
-        inputs = np.empty((*items.shape, WIDTH), np.float32)
+        inputs = np.empty((*items.shape, self.width), np.float32)
         inputs[..., 0], inputs[..., 1], inputs[..., 2] = gap + top, top, np.exp(gap + top)
         inputs[..., 3] = np.log1p(np.minimum(np.arange(items.shape[1]), FROM_MODEL))
         signals += 0.003
-        inputs[..., 4:] = np.log(signals, out=signals)
+        inputs[..., FROM_SCORES:] = np.log(signals, out=signals)
         return Shortlist(items, inputs)
 
     @torch.inference_mode()

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
-from mgmi.features.ranking.top_k import ranks_of
 from mgmi.model.base import Model
 from mgmi.model.nn.batch import Batch
 
@@ -42,26 +41,14 @@ def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slic
 
 @torch.inference_mode()
 def scores_of(model: Model, targets: Targets) -> NDArray[np.float32]:
-    """(targets, items), from a frozen model. With no click to go on, popularity answers."""
+    """Return (targets, items) from a frozen model. With no click to go on, bestsellers answer."""
     informed = targets.lengths > 0
     if informed.all():
-        scores = model.score(Batch(targets, model.device))
+        scores = model.score(Batch(targets, model.device)).contiguous().cpu().numpy()
     else:
-        scores = model.popularity.repeat(len(targets), 1)
+        scores = np.tile(model.fallback, (len(targets), 1))
         if informed.any():
-            rows = torch.as_tensor(informed, device=model.device)
-            scores[rows] = model.score(Batch(targets[informed], model.device))
-    if scores.sum().isnan():
+            scores[informed] = scores_of(model, targets[informed])
+    if torch.from_numpy(scores).sum().isnan():
         raise InputError("the model's scores are NaN. Fit it again with a lower learning_rate.")
-    return scores.contiguous().cpu().numpy()
-
-
-def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:
-    """Each target's rank among all the model's items, or 0 if the model does not know it."""
-    ranks = np.empty(len(targets), np.int32)
-
-    def rank(part: Targets, rows: slice) -> None:
-        ranks[rows] = ranks_of(scores_of(model, part), part.items)
-
-    for_each_chunk(model, targets, rank)
-    return ranks
+    return scores

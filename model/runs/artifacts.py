@@ -1,6 +1,7 @@
 """A fitted model with all that it needs, and its files in a run's folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,58 +13,96 @@ from torch import nn
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
-from mgmi.features.dataset.targets import UNKNOWN
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.io.atomic import parquet_bytes
+from mgmi.features.ranking.signals import SIGNALS, Signals
+from mgmi.features.store.store import Store
 from mgmi.model.base import Model
+from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.registry import model_class
 from mgmi.model.runs.record import RECORD, Record, Run
 
 ITEM_COLUMNS = ("item_id", "title", "category_id", "price", "price_level")
+RERANKERS = ("reranker", "visitor_reranker")
+BESIDE_CLICKS = ("events", "times", "visitors")
 
 
 @dataclass(frozen=True)
 class Artifacts:
-    model: Model
-    """Frozen."""
-    reranker: Reranker | None
+    ranker: Ranker
     items: pl.DataFrame
     """ITEM_COLUMNS. Row `n` is the model's item `n`."""
+    user_ids: pl.Series
+    """The id of each of the model's visitors. A number that is no one's has null."""
 
-    def numbers_of(self, ids: pl.Series) -> NDArray[np.int32]:
-        """Each id's item, or UNKNOWN."""
-        rows = pl.int_range(len(self.items), dtype=pl.Int32, eager=True)
-        numbers = ids.replace_strict(self.items["item_id"], rows, default=UNKNOWN)
-        return numbers.to_numpy().astype(np.int32)
+    @classmethod
+    def of(cls, ranker: Ranker, store: Store) -> "Artifacts":
+        """Take from the store the ids of the items and visitors that the model knows."""
+        history = ranker.model.history
+        known = history.timelines.sessions.visitors if history.has_visitors else None
+        known = np.unique([] if known is None else known).astype(np.int64)
+        ids = store.user_ids.clear(int(known.max(initial=-1)) + 1).alias("user_id")
+        ids = ids.scatter(known, store.user_ids.gather(known))
+        return cls(ranker, store.items.head(history.item_count).select(ITEM_COLUMNS), ids)
+
+    @property
+    def model(self) -> Model:
+        return self.ranker.model
+
+    @property
+    def rerankers(self) -> dict[str, Reranker]:
+        return {name: each for name in RERANKERS if (each := getattr(self.ranker, name))}
+
+    def description(self) -> dict[str, Any]:
+        """Return the fields of a record that `load` needs."""
+        history = self.model.history
+        names = next((each.signals.names for each in self.rerankers.values()), SIGNALS)
+        return {
+            "reranked": bool(self.rerankers),
+            "event_types": history.event_types,
+            "baskets": history.baskets,
+            "signals": names[len(SIGNALS) :],
+        }
 
     def files(self) -> dict[str, bytes]:
-        files = {
-            "history.safetensors": history_bytes(self.model.history),
-            "weights.safetensors": weight_bytes(self.model),
-        }
-        if self.reranker:
-            files["reranker.safetensors"] = weight_bytes(self.reranker)
+        modules = {"weights": self.model, **self.rerankers}
+        files = {f"{name}.safetensors": weight_bytes(module) for name, module in modules.items()}
+        files["history.safetensors"] = history_bytes(self.model.history)
+        if self.model.history.has_visitors:
+            files["users.parquet"] = parquet_bytes(self.user_ids.to_frame())
         return files | {"items.parquet": parquet_bytes(self.items)}
 
     @classmethod
     def load(cls, run: Run, device: torch.device) -> "Artifacts":
         def fill(module: nn.Module, name: str) -> None:
-            weights = safetensors.torch.load(run.read(name))
+            weights = safetensors.torch.load(run.read(f"{name}.safetensors"))
             try:
                 module.load_state_dict(weights)
             except RuntimeError:  # The weights are whole, so the settings are not theirs.
-                raise Record.damaged(run.path, RECORD, "does not fit the weights") from None
+                raise Record.damaged(run.path, RECORD, "does not match the weights") from None
 
+        record, kind = run.record, model_class(run.record.model)
+        settings = kind.settings_class.checked(record.settings)
         history = history_from(run.read("history.safetensors"))
-        kind, reranker = model_class(run.record.model), None
+        history = replace(
+            history,
+            event_types=tuple(record.event_types),
+            baskets=record.baskets,
+            has_pauses=settings.pauses and history.log.times is not None and not record.baskets,
+        )
+        saved = [name for name in RERANKERS if f"{name}.safetensors" in record.checksums]
+        signals = Signals(history, record.signals) if saved else None
         with torch.random.fork_rng([]):
-            model = kind(kind.settings_class.checked(run.record.settings), history)
-            fill(model, "weights.safetensors")
-            if run.record.reranked:
-                reranker = Reranker(history)
-                fill(reranker, "reranker.safetensors")
+            model = kind(settings, history)
+            rerankers = {name: Reranker(signals) for name in saved if signals}
+        for name, module in {"weights": model, **rerankers}.items():
+            fill(module, name)
         model.to(device).freeze()
-        return cls(model, reranker, pl.read_parquet(run.read("items.parquet")))
+        users = pl.Series("user_id", dtype=pl.String)
+        if history.has_visitors:
+            users = pl.read_parquet(run.read("users.parquet"))["user_id"]
+        return cls(Ranker(model, **rerankers), pl.read_parquet(run.read("items.parquet")), users)
 
 
 def weight_bytes(module: nn.Module) -> bytes:
@@ -72,20 +111,28 @@ def weight_bytes(module: nn.Module) -> bytes:
 
 
 def history_bytes(history: History) -> bytes:
-    """Only what cannot be derived: the incidences are made again on loading."""
-    arrays: dict[str, np.ndarray] = {"is_target": history.is_target}
-    if history.started_at is not None:
-        arrays["started_at"] = history.started_at
-    features = {f"feature.{name}": values for name, values in history.item_features.items()}
-    for name, rows in {"sessions": history.sessions, **features}.items():
-        arrays[f"offsets.{name}"], arrays[f"indices.{name}"] = rows
-    return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
+    """Save only what cannot be derived: the incidences are made again on loading."""
+    arrays = {"is_target": history.is_target, "started_at": history.started_at}
+    rows = {f"feature.{name}": values for name, values in history.item_features.items()}
+    for name, sessions in {"sessions": history.log, "visits": history.visits}.items():
+        if sessions is not None:
+            rows[name] = sessions.clicks
+            arrays |= {f"{part}.{name}": getattr(sessions, part) for part in BESIDE_CLICKS}
+    saved: dict[str, NDArray[Any]] = {k: v for k, v in arrays.items() if v is not None}
+    for name, values in rows.items():
+        saved[f"offsets.{name}"], saved[f"indices.{name}"] = values
+    return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in saved.items()})
 
 
 def history_from(content: bytes) -> History:
     arrays = safetensors.numpy.load(content)
     names = [key.removeprefix("offsets.") for key in sorted(arrays) if key.startswith("offsets.")]
     rows = {name: Csr(arrays[f"offsets.{name}"], arrays[f"indices.{name}"]) for name in names}
-    sessions = rows.pop("sessions")
+
+    def sessions(name: str) -> Sessions:
+        return Sessions(rows.pop(name), *(arrays.get(f"{part}.{name}") for part in BESIDE_CLICKS))
+
+    log, visits = sessions("sessions"), sessions("visits") if "visits" in rows else None
     features = {name.removeprefix("feature."): values for name, values in rows.items()}
-    return History.of(sessions, features, arrays["is_target"], arrays.get("started_at"))
+    history = History.of(log, features, arrays["is_target"], arrays.get("started_at"))
+    return replace(history, visits=visits)

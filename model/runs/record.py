@@ -51,7 +51,7 @@ class Record(Plan, Listing):
     remedy: ClassVar[str] = "Restore it, or delete that run and fit again."
     version_key: ClassVar[str] = "format"
 
-    format: int = 1
+    format: int = 2
     name: str
     made_by: Literal["fit", "compare"]
     source: str
@@ -71,8 +71,23 @@ class Record(Plan, Listing):
     test: Scores | None
     test_without_rerank: Scores | None
     baselines: dict[str, Scores]
+    tasks: dict[str, Scores]
+    """For the rest of a basket and a visitor's next session: the scores of the model's lists."""
+    build: dict[str, Any]
+    """The settings that the store was built with."""
+    event_types: list[str]
+    baskets: bool
+    signals: list[str]
+    """The signals that the re-rankers read besides those of every log."""
     checksums: dict[str, int]
     """The CRC-32 of each file."""
+
+    @classmethod
+    def migrate(cls, values: dict[str, Any], version: int) -> dict[str, Any]:
+        """A run of format 1 saw item ids alone, and no later default may reach it."""
+        settings = {"visitors": False, "event_types": False, "pauses": False, "bestsellers": False}
+        absent = {"tasks": {}, "build": {}, "event_types": [], "baskets": False, "signals": []}
+        return values | absent | {"settings": values["settings"] | settings}
 
     def crc32s(self) -> dict[str, int]:
         return self.checksums

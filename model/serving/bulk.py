@@ -1,10 +1,12 @@
 """Recommendations for any number of sessions, written as they are made."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from mgmi.features.dataset.sessions import UNKNOWN
 from mgmi.model.progress import progress_bar
 from mgmi.model.serving.recommender import Filters, Recommender
 
@@ -12,38 +14,49 @@ log = logging.getLogger("mgmi")
 
 ROWS = 400_000
 """About this many recommendations are held at a time."""
+NOTES = {
+    "skipped": "Skipped {skipped:,} of {clicks:,} clicks, as the run does not know their items.",
+    "strangers": "The run does not know the user of {strangers:,} of {total:,} lists, which are "
+    "those of an anonymous visitor.",
+    "popular": "{popular:,} of {total:,} lists have no known item or user to go on, and hold the "
+    "most popular items.",
+}
 
 
 def batch_size(k: int) -> int:
     return min(max(ROWS // max(k, 1), 1), 20_000)
 
 
-def write_recommendations(
+def recommendations(
     recommender: Recommender,
     batches: Iterable[pl.DataFrame],
     total: int,
-    write: Callable[[pl.DataFrame], None],
     k: int,
+    predict: str | None,
     filters: Filters,
-) -> int:
-    """Each batch is as `Recommender.recommend_many` takes it. Returns the rows written."""
-    rows = given = skipped = popular = 0
+) -> Iterator[pl.DataFrame]:
+    """Yield the rows for each batch of sessions, and at the end say what the run did not know.
+
+    A batch is as `Recommender.recommend_many` takes it. Its first column names its sessions.
+    """
+    vocabulary, counts = recommender.vocabulary, Counter[str]()
     with progress_bar("Recommending", total) as advance:
         for batch in batches:
-            clicks = recommender.known_clicks(batch["items"])
-            best = recommender.best(clicks, k, filters)
-            table = recommender.table(batch["session_id"], clicks, best)
-            write(table)
-            count = int(batch["items"].list.len().sum())
-            rows, given = rows + len(table), given + count
-            skipped += count - len(clicks.indices)
-            popular += int((clicks.lengths == 0).sum())
+            sessions = vocabulary.sessions_in(batch, every_type=True)  # Reading has chosen them.
+            best = recommender.best(vocabulary.targets(sessions, predict), k, filters)
+            yield recommender.table(batch.to_series(0), best)
+            counts["clicks"] += len(sessions.clicks.indices)
+            counts["skipped"] += int((sessions.clicks.indices == UNKNOWN).sum())
+            counts["popular"] += int(best.popular.sum())
+            if sessions.visitors is not None and vocabulary.history.has_visitors:
+                counts["strangers"] += batch["user_id"].filter(sessions.visitors == UNKNOWN).count()
             advance(len(batch))
-    if skipped:
-        log.info(f"Skipped {skipped:,} of {given:,} clicks, as the run does not know their items.")
-    if popular:
-        log.info(
-            f"{popular:,} of {total:,} sessions have no known item, and get the most popular "
-            "items. The column popular marks them."
-        )
-    return rows
+    for name, text in NOTES.items():
+        if counts[name]:
+            log.info(text.format(total=total, **counts))
+
+
+def user_batches(users: pl.Series, size: int) -> Iterator[pl.DataFrame]:
+    """Yield a session with no clicks for each user. There is always at least one batch."""
+    frame = pl.DataFrame({"user_id": users}).with_columns(items=pl.lit([], pl.List(pl.String)))
+    return frame.iter_slices(size) if len(frame) else iter([frame])

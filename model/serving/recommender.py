@@ -1,6 +1,5 @@
 """Recommendations from a saved run, in the user's own ids."""
 
-from collections.abc import Iterable
 from os import PathLike
 from typing import NamedTuple, TypedDict
 
@@ -8,17 +7,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mgmi.features.dataset.csr import Csr, offsets_of
-from mgmi.features.dataset.targets import UNKNOWN, Targets
+from mgmi.features.dataset.sessions import UNKNOWN
+from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
+from mgmi.features.io.frames import arrow_table
 from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.model.nn.hardware import choose_device
-from mgmi.model.ranking.scoring import for_each_chunk, scores_of
+from mgmi.model.ranking.ranker import Retrieved
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.record import Run
-
-Ids = Iterable[str | int] | str | int
-"""Several items' ids, or one."""
+from mgmi.model.serving.queries import Clicks, Id, Ids, Vocabulary
 
 
 class Recommendation(TypedDict):
@@ -28,12 +26,14 @@ class Recommendation(TypedDict):
 
 
 class Recommendations(list[Recommendation]):
-    """Best first."""
+    """The recommended items, best first, and what the run made of the question."""
 
     unknown: list[str]
     """The given items that the run does not know. They were skipped."""
+    unknown_user: bool
+    """The run does not know the given user, who was answered as an anonymous one."""
     popular: bool
-    """No given item was known, so these are the most clicked items."""
+    """No item and no user was known, so these are the items that sell now."""
 
 
 class Filters(NamedTuple):
@@ -50,6 +50,8 @@ class Best(NamedTuple):
 
     items: NDArray[np.int32]
     scores: NDArray[np.float32]
+    popular: NDArray[np.bool_]
+    """(sessions,) which had nothing to go on."""
 
 
 class Recommender:
@@ -57,126 +59,136 @@ class Recommender:
 
     def __init__(self, run: Run, artifacts: Artifacts) -> None:
         self.run, self.artifacts = run, artifacts
-        self.ids: list[str] = artifacts.items["item_id"].to_list()
-        self.numbers = {item: number for number, item in enumerate(self.ids)}
+        self.vocabulary = Vocabulary(artifacts, run.record)
+        self.ids, self.numbers = self.vocabulary.ids, self.vocabulary.items
 
     @classmethod
     def load(cls, run: str | PathLike[str], device: str = "cpu") -> "Recommender":
-        """`run` is a run's folder, or a store, which means the run of its latest fit."""
+        """Load a run.
+
+        Args:
+            run: A run's folder, or a store for the run of its latest fit.
+            device: "cpu", "cuda" or "auto".
+        """
         opened = Run.open(run)
         return cls(opened, Artifacts.load(opened, choose_device(device)))
 
     def recommend(
         self,
-        items: Ids,
+        items: Clicks = (),
         k: int = 20,
         *,
+        user_id: Id | None = None,
+        predict: str | None = None,
         only: Ids | None = None,
         exclude: Ids = (),
         exclude_seen: bool = False,
     ) -> Recommendations:
-        """What comes next after these clicks, oldest first.
+        """Recommend what comes next after some clicks, for a visitor, or both.
 
-        The filters apply before the best `k` are taken, so there are fewer only when fewer items
-        pass them. An empty `only` passes none.
+        Args:
+            items: The session's clicks, oldest first, or a basket's items. Each is an id, or a
+                dict with `item_id` and any of `event` and `time`.
+            k: How many to recommend. There are fewer only when fewer items pass the filters.
+            user_id: The visitor, whose earlier sessions then count too.
+            predict: A type of event, such as "purchase", to ask what its item will be.
+            only: Recommend only these items. An empty list passes none.
+            exclude: Never recommend these items.
+            exclude_seen: Never recommend the session's own items.
+
+        Returns:
+            A list of `rank`, `item_id` and `score`, which also says what was not known.
         """
-        given = texts(items)
-        known = np.array(self.known(given), np.int32)
-        session = Csr(np.array([0, len(known)]), known)
-        best = self.best(session, k, self.filters(only, exclude, exclude_seen))
+        query = self.vocabulary.query(items, user_id)
+        targets = self.vocabulary.targets(self.vocabulary.sessions_of([query]), predict)
+        best = self.best(targets, k, self.filters(only, exclude, exclude_seen))
         pairs = zip(best.items[0].tolist(), best.scores[0].tolist(), strict=True)
         result = Recommendations(
             Recommendation(rank=rank, item_id=self.ids[item], score=score)
             for rank, (item, score) in enumerate(pairs, 1)
             if item != NONE
         )
-        result.unknown = list(dict.fromkeys(item for item in given if item not in self.numbers))
-        result.popular = not len(known)
+        result.unknown = list(dict.fromkeys(item for item in query.ids if item not in self.numbers))
+        result.unknown_user = user_id is not None and query.visitor == UNKNOWN
+        result.popular = bool(best.popular[0])
         return result
 
     def recommend_many(
         self,
-        sessions: pl.DataFrame,
+        sessions: object,
         k: int = 20,
         *,
+        predict: str | None = None,
         only: Ids | None = None,
         exclude: Ids = (),
         exclude_seen: bool = False,
     ) -> pl.DataFrame:
-        """`recommend` for each row of `session_id` and `items`, a list, as in a store's sessions.
+        """Do as `recommend` does, for many sessions at once.
 
-        Returns `session_id`, `rank`, `item_id`, `score` and `popular`.
+        Args:
+            sessions: A Polars, pandas or Arrow table with a row for each session, as a store's
+                sessions have: `session_id`, a list `items` and, where it is known, `user_id`.
+
+        Returns:
+            A row for each recommendation: `session_id`, `rank`, `item_id`, `score` and `popular`.
         """
-        schema = sessions.schema
-        if "session_id" not in schema or not isinstance(schema.get("items"), pl.List):
+        frame = pl.DataFrame(arrow_table(sessions, "the sessions must be a data frame"))
+        if "session_id" not in frame.columns or not isinstance(frame.schema.get("items"), pl.List):
             raise InputError(
-                f"the sessions have the columns {', '.join(schema)}. Give a row for each session, "
-                "with its session_id and the list of its items."
+                f"the sessions have the columns {', '.join(frame.columns)}. Give a row for each "
+                "session, with its session_id and the list of its items."
             )
-        clicks = self.known_clicks(sessions["items"])
-        best = self.best(clicks, k, self.filters(only, exclude, exclude_seen))
-        return self.table(sessions["session_id"], clicks, best)
+        targets = self.vocabulary.targets(self.vocabulary.sessions_in(frame), predict)
+        best = self.best(targets, k, self.filters(only, exclude, exclude_seen))
+        return self.table(frame["session_id"], best)
+
+    @property
+    def user_ids(self) -> pl.Series:
+        """The ids of the users whose past the run holds."""
+        return self.artifacts.user_ids.drop_nulls()
 
     def details(self, items: Ids) -> pl.DataFrame:
-        """The title, category, price and price level of those items that the run knows."""
-        return self.artifacts.items[self.known(items)]
-
-    def known(self, items: Ids) -> list[int]:
-        return [self.numbers[item] for item in texts(items) if item in self.numbers]
-
-    def known_clicks(self, lists: pl.Series) -> Csr:
-        lists = lists.cast(pl.List(pl.String))
-        lengths = lists.list.len().fill_null(0).to_numpy()
-        numbers = self.artifacts.numbers_of(lists.filter(lengths > 0).explode())
-        return Csr(offsets_of(lengths), numbers).keep(numbers != UNKNOWN)
+        """Return the title, category, price and price level of those items that the run knows."""
+        return self.artifacts.items[self.vocabulary.known(items)]
 
     def filters(self, only: Ids | None, exclude: Ids, exclude_seen: bool) -> Filters:
-        excluded = self.known(exclude)
+        excluded = self.vocabulary.known(exclude)
         if only is None and not excluded:
             return Filters(None, exclude_seen)
         blocked = np.full(len(self.ids), only is not None)
         if only is not None:
-            blocked[self.known(only)] = False
+            blocked[self.vocabulary.known(only)] = False
         blocked[excluded] = True
         return Filters(blocked, exclude_seen)
 
-    def best(self, sessions: Csr, k: int, filters: Filters) -> Best:
+    def best(self, targets: Targets, k: int, filters: Filters) -> Best:
         if k < 1:
             raise InputError(f"k is {k}. Ask for at least 1.")
-        model, reranker, k = self.artifacts.model, self.artifacts.reranker, min(k, len(self.ids))
-        shape = sessions.rows, k
-        best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        ranker, shape = self.artifacts.ranker, (len(targets), min(k, len(self.ids)))
+        popular = (targets.lengths == 0) & ~targets.returning
+        best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32), popular)
 
-        def choose(part: Targets, rows: slice) -> None:
-            scores = scores_of(model, part)
+        def choose(part: Retrieved, rows: NDArray[np.int64]) -> None:
+            scores = part.scores
             if filters.blocked is not None:
                 scores += np.where(filters.blocked, np.float32(-np.inf), np.float32(0))
             if filters.seen:
-                whole = sessions.take(np.arange(rows.start, rows.stop))  # Not only the context.
-                scores[whole.owners(), whole.indices] = -np.inf
-            if reranker:
-                reranker.rerank(part, scores)
-            best.items[rows] = top = top_items(scores, k)
+                seen = targets[rows].so_far()
+                scores[seen.owners(), seen.indices] = -np.inf
+            ranker.rerank(part)
+            best.items[rows] = top = top_items(scores, shape[1])
             best.scores[rows] = scores[np.arange(len(top))[:, None], top]
 
-        for_each_chunk(model, Targets.after(sessions), choose)
+        ranker.each_part(targets, choose)
         return best
 
-    def table(self, names: pl.Series, sessions: Csr, best: Best) -> pl.DataFrame:
-        """A row for each recommendation."""
+    def table(self, names: pl.Series, best: Best) -> pl.DataFrame:
+        """Return a row for each recommendation."""
         row, place = np.nonzero(best.items != NONE)
         return pl.DataFrame({
             names.name: names.gather(row),
             "rank": (place + 1).astype(np.int32),
             "item_id": self.artifacts.items["item_id"].gather(best.items[row, place]),
             "score": best.scores[row, place],
-            "popular": sessions.lengths[row] == 0,
+            "popular": best.popular[row],
         })  # fmt: skip
-
-
-def texts(items: Ids) -> list[str]:
-    if isinstance(items, bytes):
-        raise InputError(f"the item {items!r} is bytes. Give ids as text.")
-    if isinstance(items, str) or not isinstance(items, Iterable):
-        return [str(items)]
-    return [str(item) for item in items]

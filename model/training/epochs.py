@@ -17,7 +17,7 @@ from mgmi.features.io.atomic import new_file
 from mgmi.model.base import Network
 from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.scoring import rank_targets
+from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.runs.record import Epoch
 from mgmi.model.training.distributed import is_first
 from mgmi.model.training.trainer import Trainer, training_targets

@@ -8,7 +8,7 @@ from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
 from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.scoring import rank_targets
+from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.training.epochs import TrainingState, copy_leading
 from mgmi.model.training.trainer import Trainer, training_targets
 

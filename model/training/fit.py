@@ -17,14 +17,14 @@ from mgmi.features.store.store import Store
 from mgmi.model.evaluation.evaluate import score_sessions
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import choose_device, return_freed_memory, training_resources
-from mgmi.model.ranking.scoring import rank_targets
-from mgmi.model.runs.artifacts import ITEM_COLUMNS, Artifacts
+from mgmi.model.ranking.ranker import Ranker, rank_targets
+from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
 from mgmi.model.runs.plan import make_plan, plan_to_resume
 from mgmi.model.runs.record import PLAN, RECORD, TEST_RANKS, Plan, Record, Run, write_files
 from mgmi.model.training.distributed import from_first, is_first, joined
-from mgmi.model.training.reranking import fit_reranker
-from mgmi.model.training.selection import select_model, validation_targets
+from mgmi.model.training.reranking import fit_rerankers
+from mgmi.model.training.selection import select_model, validation
 
 UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -43,11 +43,23 @@ def fit(
     resume: bool = False,
     device: str = "auto",
 ) -> Run:
-    """Fit a model on a store, and save it as a new folder under its runs/.
+    """Fit a model on a store, score it, and save it as a new folder under the store's runs/.
 
-    The default model is "mgmi". The paper recipe has no re-ranker. `all_data` learns from the test
-    period too, and so gives no test score. `resume` takes up an interrupted fit, of any model
-    unless one is named.
+    Args:
+        out: The store, or its folder.
+        model: A name that `mgmi models` lists. The default is "mgmi".
+        recipe: "fast", or "paper" for the settings of the model's paper, with no re-ranker.
+        epochs: The most passes over training, in place of the recipe's.
+        seed: The same seed gives the same result on the same machine and number of threads.
+        settings: Changes to the model's settings, as `mgmi models MODEL` names them.
+        name: The run's folder. A name that is taken gets a number.
+        rerank: Whether to fit re-rankers on top of the model.
+        all_data: Learn from the test period too, for use in a shop. There is then no test score.
+        resume: Finish an interrupted fit, of any model unless one is named.
+        device: "auto", "cpu" or "cuda".
+
+    Returns:
+        The finished run. Its `record` holds the settings and the scores.
     """
     store, hardware = Store.open(out), choose_device(device)
     changes = dict(settings or {}) | ({} if epochs is None else {"epochs": epochs})
@@ -77,21 +89,20 @@ def run_plan(
     """Fit as planned, in a folder that the caller holds."""
     start, store = perf_counter(), store.with_price_levels(plan.price_levels)
     selection = select_model(store, plan, device, folder / CHECKPOINT)
-    valid, state = validation_targets(store), selection.state
-    valid_scores, reranker = accuracy(rank_targets(selection.model, valid)), None
+    valid, state, ranker = (
+        validation(store, selection.model),
+        selection.state,
+        Ranker(selection.model),
+    )
+    valid_scores = accuracy(rank_targets(selection.model, valid.targets))
     if plan.rerank and is_first():
         return_freed_memory()
-        reranker = fit_reranker(selection.model, valid, plan.seed)
+        ranker = fit_rerankers(selection.model, valid, plan.seed)
 
     model = selection.fine_tuned(store.history("test" if plan.all_data else "valid"))
     if not is_first():
         return
-    history = model.history
-    if reranker:
-        reranker.use(history)
-    artifacts = Artifacts(
-        model, reranker, store.items.head(history.item_count).select(ITEM_COLUMNS)
-    )
+    history, artifacts = model.history, Artifacts.of(ranker.on(model), store)
 
     test, result = store.split_range("test"), None
     if not plan.all_data:
@@ -101,6 +112,8 @@ def run_plan(
     last = store.sql(query).item()
     record = Record(
         **plan.model_dump(),
+        **artifacts.description(),
+        build=store.manifest.settings,
         name=folder.name,
         made_by=made_by,
         source=store.manifest.source,
@@ -113,11 +126,11 @@ def run_plan(
         train_targets_per_second=state.targets_per_second if state else None,
         epochs=state.epochs if state else [],
         best_epoch=state.best if state else None,
-        reranked=reranker is not None,
         valid=valid_scores,
         test=result.test if result else None,
         test_without_rerank=result.test_without_rerank if result else None,
         baselines=result.baselines if result else {},
+        tasks=result.tasks if result else {},
     )
     flush(folder)
     with new_file(folder / RECORD) as draft:

@@ -36,10 +36,11 @@ class SoftmaxLoss(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         network, seen = self.network, batch.seen
         targets = batch.tensor(batch.targets.items).long()
+        past = network.inputs.past_items(batch)
         if self.sampled:
             draws = torch.rand(self.draws, dtype=torch.float64, device=batch.device)
             negatives = torch.searchsorted(self.cumulative[:-1], draws).unique()
-            items = torch.cat([batch.items, targets, negatives]).unique()
+            items = torch.cat([batch.items, past, targets, negatives]).unique()
         else:
             items = negatives = torch.arange(len(self.correction), device=batch.device)
 
@@ -47,7 +48,7 @@ class SoftmaxLoss(nn.Module):
             return table.index_select(0, torch.searchsorted(items, wanted))
 
         table = network.embed(items if self.sampled else None)
-        encoded = network(rows_of(table, batch.items), batch, table)
+        encoded = network(rows_of(table, batch.items), rows_of(table, past), batch, table)
         queries, keys = encoded.queries, network.keys(table)
 
         # A prefix's own list: its distinct clicks, and its target unless that is one of them.

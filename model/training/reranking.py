@@ -1,75 +1,152 @@
-"""Fitting the re-ranker on validation targets, and keeping it only if it gains there."""
+"""Fitting the re-rankers on validation sessions, and keeping each only if it gains there."""
 
 import logging
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from mgmi.features.dataset.csr import Csr, offsets_of, slices
+from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.dataset.targets import Targets
-from mgmi.features.ranking.signals import CANDIDATES
-from mgmi.features.ranking.top_k import NONE, ranks_of
+from mgmi.features.ranking.signals import Signals
+from mgmi.features.ranking.top_k import NONE
 from mgmi.model.base import Model
-from mgmi.model.evaluation.metrics import accuracy, selection_metric
+from mgmi.model.evaluation.metrics import (
+    LIST_LENGTH,
+    accuracy,
+    found_in,
+    list_accuracy,
+    selection_metric,
+)
 from mgmi.model.nn.hardware import repeatable
-from mgmi.model.ranking.reranker import WIDTH, Reranker
-from mgmi.model.ranking.scoring import for_each_chunk, scores_of
+from mgmi.model.ranking.ranker import Ranker, Retrieved
+from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.training.optimiser import LazyAdam
+from mgmi.model.training.trainer import to_ask
 
 log = logging.getLogger("mgmi")
 
-FEWEST_TARGETS = 1000
+FEWEST_TARGETS, FEWEST_VISITORS = 1000, 100
 HELD_OUT = 0.2
+SHOWN_AGAIN = 0.3
+"""The share of the examples that are shown a second time, with some of their inputs hidden."""
 EPOCHS, LEAST_STEPS, BATCH, LEARNING_RATE = 4, 300, 128, 0.01
 
 
-def fit_reranker(model: Model, targets: Targets, seed: int) -> Reranker | None:
-    """Learn from targets that the frozen model has not seen. The latest are held out, and if the
-    re-ranker does not gain on those, there is none."""
-    targets = targets[(targets.lengths > 0) & (targets.items >= 0)]
-    if len(targets) < FEWEST_TARGETS:
-        log.info(f"No re-ranker: validation has {len(targets):,} targets of known items, and it "
+class Lesson(NamedTuple):
+    """Predictions, and for each the items that would be right."""
+
+    targets: Targets
+    answers: Csr
+
+    def at(self, rows: NDArray[np.int64]) -> "Lesson":
+        return Lesson(self.targets[rows], self.answers.take(rows))
+
+
+class Examples(NamedTuple):
+    inputs: Tensor
+    """(examples, candidates, width)"""
+    empty: Tensor
+    """(examples, candidates) where there is no candidate."""
+    right: Tensor
+    """(examples, candidates) which candidates are answers."""
+
+
+def fit_rerankers(model: Model, valid: HeldOut, seed: int) -> Ranker:
+    """Learn from sessions that the frozen model has not seen. The latest of them are held out."""
+    signals = Signals(model.history)
+    with repeatable(seed, torch.device("cpu")):
+        reranker = fit_for_clicks(model, signals, valid, seed)
+        return Ranker(model, reranker, fit_for_visitors(model, signals, valid))
+
+
+def fit_for_clicks(model: Model, signals: Signals, valid: HeldOut, seed: int) -> Reranker | None:
+    targets = valid.targets
+    usable = np.flatnonzero((targets.lengths > 0) & (targets.items >= 0))
+    if len(usable) < FEWEST_TARGETS:
+        log.info(f"No re-ranker: validation has {len(usable):,} targets of known items, and it "
                  f"needs {FEWEST_TARGETS:,}.")  # fmt: skip
         return None
-    cut = int(len(targets) * (1 - HELD_OUT))
-    with repeatable(seed, torch.device("cpu")):
-        reranker = Reranker(model.history)
-        learn(reranker, *examples(reranker, model, targets[:cut]))
-    before, after = np.empty((2, len(targets) - cut), np.int32)
-
-    def rank(part: Targets, rows: slice) -> None:
-        scores = scores_of(model, part)
-        before[rows] = ranks_of(scores, part.items)
-        reranker.rerank(part, scores)
-        after[rows] = ranks_of(scores, part.items)
-
-    for_each_chunk(model, targets[cut:], rank)
+    learned, checked = np.split(usable, [int(len(usable) * (1 - HELD_OUT))])
+    reranker, lessons = (
+        Reranker(signals),
+        click_lessons(valid, learned, model.history.baskets, seed),
+    )
+    learn(reranker, examples(reranker, model, list(lessons)))
+    before, after = Ranker(model, reranker).rank(targets[checked])[0]
     gain = selection_metric(accuracy(after)) - selection_metric(accuracy(before))
     verdict = "The re-ranker is kept" if gain > 0 else "No re-ranker"
     log.info(f"{verdict}: it changes P@20 + MRR@20 by {gain:+.2f} on held-out validation targets.")
     return reranker if gain > 0 else None
 
 
-def examples(reranker: Reranker, model: Model, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-    """Inputs, which places are empty, and the target's place: NONE where it is no candidate."""
-    inputs = torch.empty(len(targets), CANDIDATES, WIDTH, dtype=torch.float16)
-    empty = np.empty((len(targets), CANDIDATES), np.bool_)
-    answers = np.empty(len(targets), np.int64)
+def click_lessons(
+    valid: HeldOut, rows: NDArray[np.int64], baskets: bool, seed: int
+) -> Iterator[Lesson]:
+    """Yield these targets as they are, some with inputs hidden, and some with their type asked."""
+    random, places, clicks = np.random.default_rng(seed), valid.places[rows], valid.log.clicks
+    ends = clicks.offsets[valid.targets.rows[rows] + 1] if baskets else places + 1
+    plain = Lesson(valid.targets[rows], slices(clicks.indices, places, ends))
+    yield plain
+    if (hidden := plain.targets.hiding(0.6, random)) is not plain.targets:
+        some = np.flatnonzero(random.random(len(rows)) < SHOWN_AGAIN)
+        yield Lesson(hidden, plain.answers).at(some)
+    if valid.log.events is not None and (types := valid.log.events[places]).any():
+        asking = plain.targets.hiding(0.2, random).asking(types)
+        yield Lesson(asking, plain.answers).at(np.flatnonzero(to_ask(types, random)))
 
-    def fill(part: Targets, rows: slice) -> None:
-        shortlist = reranker.shortlist(part, scores_of(model, part))
-        is_target = shortlist.items == part.items[:, None]
-        inputs[rows], empty[rows] = torch.from_numpy(shortlist.inputs), shortlist.items == NONE
-        answers[rows] = np.where(is_target.any(1), is_target.argmax(1), NONE)
 
-    for_each_chunk(model, targets, fill)
-    return inputs, torch.from_numpy(empty), torch.from_numpy(answers)
+def fit_for_visitors(model: Model, signals: Signals, valid: HeldOut) -> Reranker | None:
+    """Fit the re-ranker for a returning visitor who has not clicked yet."""
+    returning = valid.returning()
+    if len(returning) < FEWEST_VISITORS:
+        return None
+    learned, checked = np.split(returning, [int(len(returning) * (1 - HELD_OUT))])
+    reranker, clicks, events = Reranker(signals), valid.log.clicks, valid.log.events
+    lessons = [Lesson(valid.after(0, learned), clicks.take(learned))]
+    for event in range(1, model.history.event_count + 1):
+        answers = clicks.keep(np.asarray(events == event)).take(learned)
+        asking = Lesson(lessons[0].targets.asking(event), answers)
+        lessons.append(asking.at(np.flatnonzero(answers.lengths)))
+    learn(reranker, examples(reranker, model, lessons))
+    tops = Ranker(model, None, reranker).rank(valid.after(0, checked), LIST_LENGTH)[1]
+    before, after = (list_accuracy(top, clicks.take(checked))["NDCG@10"] for top in tops)
+    verdict = "is kept" if after > before else "is left out"
+    log.info(
+        f"The re-ranker for a visitor's next session {verdict}: it changes NDCG@10 by "
+        f"{after - before:+.2f} on held-out validation sessions."
+    )
+    return reranker if after > before else None
 
 
-def learn(reranker: Reranker, inputs: Tensor, empty: Tensor, answers: Tensor) -> None:
-    """Softmax cross-entropy over each target's candidates."""
-    usable = (answers != NONE).nonzero()[:, 0]
+def examples(reranker: Reranker, model: Model, lessons: list[Lesson]) -> Examples:
+    sizes = offsets_of(np.array([len(lesson.targets) for lesson in lessons]))
+    shape = sizes[-1], reranker.signals.candidates
+    inputs = torch.empty(*shape, reranker.width, dtype=torch.float16)
+    empty, right = np.ones(shape, np.bool_), np.zeros(shape, np.bool_)
+
+    def fill(first: int, answers: Csr, part: Retrieved, rows: NDArray[np.int64]) -> None:
+        if len(informed := np.flatnonzero(part.targets.lengths)):
+            scores = part.scores if len(informed) == len(rows) else part.scores[informed]
+            shortlist, rows = reranker.shortlist(part.targets[informed], scores), rows[informed]
+            inputs[first + rows] = torch.from_numpy(shortlist.inputs).half()
+            empty[first + rows] = shortlist.items == NONE
+            right[first + rows] = found_in(shortlist.items, answers.take(rows))
+
+    for first, (targets, answers) in zip(sizes, lessons, strict=False):
+        Ranker(model).each_part(targets, partial(fill, first, answers))
+    return Examples(inputs, torch.from_numpy(empty), torch.from_numpy(right))
+
+
+def learn(reranker: Reranker, examples: Examples) -> None:
+    """Minimise the softmax cross-entropy over each example's candidates."""
+    inputs, empty, right = examples
+    usable = right.any(1).nonzero()[:, 0]
     if not len(usable):
         return
 
@@ -79,12 +156,17 @@ def learn(reranker: Reranker, inputs: Tensor, empty: Tensor, answers: Tensor) ->
     some = shuffled()[:2000]
     sample = inputs[some][~empty[some]].float()
     reranker.centre.copy_(sample.mean(0))
-    reranker.spread.copy_(sample.std(0, correction=0).clamp(min=0.3))
+    spread = sample.std(0, correction=0)
+    # An input that never varied has taught nothing, and must not count if it varies later.
+    reranker.spread.copy_(spread.clamp(min=0.3).masked_fill(spread == 0, torch.inf))
     nn.init.zeros_(reranker.last.weight)
     steps = max(EPOCHS * len(usable) // BATCH, LEAST_STEPS)
     order = torch.cat([shuffled() for _ in range(EPOCHS)])
     optimiser = LazyAdam(reranker, weight_decay=0.05, decoupled=True)
     for step, rows in enumerate(order.tensor_split(min(steps, len(order)))):
         logits = reranker(inputs[rows].float()).masked_fill(empty[rows], -torch.inf)
-        F.cross_entropy(logits, answers[rows]).backward()
+        # An example with many answers counts more than one with few, but not that many times.
+        weights = right[rows] * right[rows].sum(1, keepdim=True).rsqrt()
+        surprise = -logits.log_softmax(1).masked_fill(empty[rows], 0)
+        ((weights * surprise).sum() / weights.sum()).backward()
         optimiser.step(LEARNING_RATE * min((step + 1) / 20, 1 - step / steps))

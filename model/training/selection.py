@@ -7,13 +7,13 @@ from time import perf_counter
 
 import torch
 
+from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.dataset.history import History
-from mgmi.features.dataset.targets import Targets, later_targets
 from mgmi.features.store.store import Store
 from mgmi.model.base import Model, Network
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import repeatable
-from mgmi.model.ranking.scoring import rank_targets
+from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.registry import model_class
 from mgmi.model.runs.record import Plan, Scores
 from mgmi.model.training.epochs import TrainingState, train
@@ -67,7 +67,7 @@ def select_model(
         model.freeze()
         return Selection(plan, model)
     model.register_forward_pre_hook(watch_the_time)
-    valid = validation_targets(store, VALID_TARGETS_EACH_EPOCH)
+    valid = validation(store, model, VALID_TARGETS_EACH_EPOCH).targets
     state = train(model, valid, plan.seed, checkpoint)
     if model.settings.dwell and model.settings.catch_up_epochs and len(valid):
         other = new_model(plan, model.history, device)
@@ -81,17 +81,20 @@ def select_model(
 def validate(store: Store, plan: Plan, device: torch.device, deadline: float = math.inf) -> Scores:
     """The planned model's accuracy on validation. Nothing is written, and test is not read."""
     model = select_model(store, plan, device, None, deadline).model
-    return accuracy(rank_targets(model, validation_targets(store)))
+    return accuracy(rank_targets(model, validation(store, model).targets))
 
 
-def validation_targets(store: Store, at_most: int = VALID_TARGETS) -> Targets:
-    return later_targets(store.history("train"), store.history("valid"), at_most)
+def validation(store: Store, model: Model, at_most: int = VALID_TARGETS) -> HeldOut:
+    """Return the validation sessions, as a model that has learned from training sees them."""
+    return HeldOut.sample(model.history, store.history("valid"), at_most)
 
 
 def new_model(plan: Plan, history: History, device: torch.device) -> Model:
     kind = model_class(plan.model)
+    settings = kind.settings_class.checked(plan.settings)
+    history = history.keeping(settings.visitors, settings.event_types, settings.pauses)
     with repeatable(plan.seed, device):
-        model = kind(kind.settings_class.checked(plan.settings), history)
+        model = kind(settings, history)
         if isinstance(model, Network):
             model.initialise()
     return model.to(device)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import ranges
 from mgmi.features.dataset.history import History
+from mgmi.features.dataset.sessions import NO_EVENT
 from mgmi.features.dataset.targets import CONTEXT, Targets, without_robots
 from mgmi.features.errors import InputError
 from mgmi.model.base import Network
@@ -29,6 +30,10 @@ PARTS = 16
 
 SMALLEST_BATCH = 64
 WARM_UP = 0.03
+HIDDEN = 0.1
+"""The chance that a session is shown without its event types, its times or its visitor."""
+ASKED = 0.07
+"""Each type of event adds at most this share to the targets."""
 
 
 def training_targets(history: History, settings: NetworkSettings) -> Targets:
@@ -37,7 +42,20 @@ def training_targets(history: History, settings: NetworkSettings) -> Targets:
         wanted = np.full(len(wanted), settings.train_on == "every_click")
         wanted[sessions.offsets[1:] - 1] = True
     stride = CONTEXT // 2 if settings.whole_sessions else 1
-    return Targets.to_learn(sessions, without_robots(sessions, wanted), stride)
+    pasts = history.pasts(np.arange(sessions.rows))
+    targets = Targets.to_learn(history.log, without_robots(sessions, wanted), stride, pasts)
+    if history.log.events is None:
+        return targets
+    types = history.log.events[targets.stops]
+    twice = to_ask(types, np.random.default_rng(0))
+    rows = np.repeat(np.arange(len(targets)), 1 + twice)
+    return targets[rows].asking(types[rows] * (np.diff(rows, prepend=-1) == 0))
+
+
+def to_ask(types: NDArray[np.int8], random: np.random.Generator) -> NDArray[np.bool_]:
+    """Choose the targets that are learned a second time, with their type asked for."""
+    chances = ASKED * len(types) / np.bincount(types)[types]
+    return (types != NO_EVENT) & (random.random(len(types)) < chances)
 
 
 class Trainer:
@@ -86,11 +104,13 @@ class Trainer:
         """Run the epoch with this number, from 0, and return its mean loss."""
         network, random = self.network.train(), np.random.default_rng([self.seed, number])
         order = self.order(random)
+        shown = self.targets.shuffled(random) if network.history.baskets else self.targets
+        shown = shown.hiding(HIDDEN, np.random.default_rng([self.seed, number, 1]))
         part_size = -(-len(order) // (PARTS * self.batch_size)) * self.batch_size
         total, done = 0.0, 0
         with repeatable(int(random.integers(1 << 62)), network.device):
             for start in range(0, len(order), part_size):
-                part = self.targets[order[start : start + part_size]]
+                part = shown[order[start : start + part_size]]
                 with torch.no_grad(), mixed_precision(network.device):
                     network.refresh(np.unique(part.sessions))
                 for targets in part.chunks(self.batch_size):

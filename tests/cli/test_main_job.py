@@ -62,8 +62,9 @@ def test_a_re_ranked_fit_gives_the_result_without_it_too(command, out, monkeypat
     assert record["test"].keys() & record["test_without_rerank"].keys() >= MEASURES
     assert record["test"]["MRR@20"] != record["test_without_rerank"]["MRR@20"]
     lines = command("evaluate", out).out.splitlines()
-    names = [line.split("  ")[0] for line in lines[3:8]]
-    assert names == ["pop, re-ranked", "pop", "s-pop", "", "pop, re-ranked, by kind of target"]
+    names = [line.split("  ")[0] for line in lines[3:7]]
+    assert names == ["pop, re-ranked", "pop", "s-pop", ""]
+    assert lines[7].startswith("pop, re-ranked, with 95% intervals: P@20 100.00 (39.0 to 100.0)")
 
 
 def test_signals_are_written_for_the_split(command, out):

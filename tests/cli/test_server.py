@@ -81,7 +81,7 @@ def test_clients_at_once_get_their_own_answers(server, recommender):
         ({"items": "007"}, "items: "),
         ({"items": ["7", None]}, "items.1: "),
         ({"items": [], "exlude": []}, "exlude: "),
-        ({}, "items: Field required"),
+        ({"items": [{"item": 1}]}, "items.0: "),
         ({"items": ["\ud800"]}, "Invalid JSON"),
         (b"", "Invalid JSON"),
         (b"\xff", "Invalid JSON"),

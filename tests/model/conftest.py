@@ -4,6 +4,7 @@ import torch
 
 from mgmi.features.dataset.csr import Csr, offsets_of
 from mgmi.features.dataset.history import History
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
 from mgmi.model.nn.batch import Batch
@@ -44,7 +45,7 @@ class MadeUp:
         categories = [[item // 10][: item % 7 * features] for item in items]
         known = {"price_level": cls.rows(levels), "category": cls.rows(categories)}
         clicks = cls.rows(sessions)
-        return History.of(clicks, known, np.ones(len(clicks.indices), bool), started_at)
+        return History.of(Sessions(clicks), known, np.ones(len(clicks.indices), bool), started_at)
 
     @staticmethod
     def model(name, history, recipe="fast", **changes):
@@ -62,7 +63,7 @@ class MadeUp:
     @classmethod
     def every_prefix(cls, sessions):
         clicks = cls.rows(sessions)
-        return Targets.to_score(clicks, np.ones(len(clicks.indices), bool))
+        return Targets.to_score(Sessions(clicks), np.ones(len(clicks.indices), bool))
 
     @staticmethod
     def scores(model, targets):

@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from mgmi import etl
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.model import Recommender, evaluate, fit
 from mgmi.model.base import Network
@@ -58,7 +59,7 @@ def test_a_prefix_scores_the_same_alone_and_in_a_batch(made_up, history, name, r
     assert together.dtype == torch.float32
     assert together.isfinite().all()
     for row in [*range(0, len(targets), 7), len(targets) - 1]:
-        alone = made_up.scores(model, Targets.after(targets[row : row + 1].prefixes()))
+        alone = made_up.scores(model, Targets.after(Sessions(targets[row : row + 1].prefixes())))
         assert_close(alone[0], together[row], rtol=1e-3, atol=1e-5 * together[row].abs().max())
 
 
@@ -74,7 +75,7 @@ def test_in_training_later_clicks_change_no_earlier_score(made_up, history, name
 
     def scores(session):
         batch, table = Batch(made_up.every_prefix([session]), network.device), network.embed(None)
-        encoded = network(table[batch.items], batch, table)
+        encoded = network(table[batch.items], table[:0], batch, table)
         scores = encoded.queries @ network.keys(table).T
         if encoded.boosts is not None:
             scores[batch.seen.prefix, batch.seen.item] += encoded.boosts

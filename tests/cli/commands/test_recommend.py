@@ -85,7 +85,7 @@ def test_a_file_of_sessions(command, shop, recommender, monkeypatch, form):
     flags += ["--sessions=in", "--output=out.parquet", "-k4", "--exclude-seen", "--json"]
     printed = command("recommend", shop.path, *flags)
     assert json.loads(printed.out) == {"output": "out.parquet", "sessions": 3, "rows": 12}
-    assert "Skipped 2 of 6 clicks" in printed.err and "1 of 3 sessions" in printed.err
+    assert "Skipped 2 of 6 clicks" in printed.err and "1 of 3 lists" in printed.err
     assert pl.read_parquet("out.parquet").drop("score").rows() == [
         (name, row["rank"], row["item_id"], name == "03")
         for name, items in SESSIONS.items()

@@ -5,7 +5,8 @@ import pytest
 
 from mgmi.features.dataset.csr import Csr, offsets_of
 from mgmi.features.dataset.history import History
-from mgmi.features.dataset.targets import CONTEXT, ROBOT, UNKNOWN, Targets, without_robots
+from mgmi.features.dataset.sessions import UNKNOWN, Sessions
+from mgmi.features.dataset.targets import CONTEXT, ROBOT, Targets, without_robots
 from mgmi.features.items.views import frequency, time_of_day
 from mgmi.features.ranking.neighbours import Search, find_neighbours
 from mgmi.features.ranking.signals import CANDIDATES, SIGNALS, Signals
@@ -24,7 +25,9 @@ def history_of(sessions, items, started_at=None):
         "category": csr([[item % 3] if item % 7 else [] for item in range(items)]),
         "price_level": csr([[item % 5, 0] if item % 4 else [] for item in range(items)]),
     }
-    return History.of(csr(sessions), features, np.ones(sum(map(len, sessions)), bool), started_at)
+    return History.of(
+        Sessions(csr(sessions)), features, np.ones(sum(map(len, sessions)), bool), started_at
+    )
 
 
 def random_sessions(seed, count, items):
@@ -50,7 +53,9 @@ def test_neighbours_are_the_most_similar_earlier_sessions(jaccard):
 def test_signals_match_plain_counts():
     stored, prefixes = random_sessions(2, 300, 200), random_sessions(3, 20, 200)
     proposed = np.tile(np.array([5, NONE, 9, 5], np.int32), (20, 1))
-    candidates, values = Signals(history_of(stored, 200))(Targets.after(csr(prefixes)), proposed)
+    candidates, values = Signals(history_of(stored, 200))(
+        Targets.after(Sessions(csr(prefixes))), proposed
+    )
     clicks = [item for session in stored for item in session]
     steps = [step for session in stored for step in pairwise(session)]
     for prefix, items, rows in zip(prefixes, candidates, values, strict=True):
@@ -112,7 +117,7 @@ def test_derived_views():
 
 def test_contexts_skip_unknown_clicks_and_keep_the_latest():
     session = [UNKNOWN, 1, UNKNOWN, *range(2, 70)]
-    targets = Targets.to_score(csr([session]), np.ones(len(session), bool))
+    targets = Targets.to_score(Sessions(csr([session])), np.ones(len(session), bool))
     assert targets.items.tolist() == session[1:]
     for position in range(1, len(session)):
         known = [item for item in session[:position] if item != UNKNOWN]

@@ -75,7 +75,7 @@ def test_every_model_with_settings_has_some_to_tune(sample_store, recipe):
     for model in MODELS:
         plan = make_plan(sample_store, model, recipe)
         space = search_space(plan, ())
-        assert bool(space) == bool(plan.settings)
+        assert bool(space) == (model not in ("pop", "s-pop"))
         assert all(plan.settings[name] in values for name, values in space.items())
 
 

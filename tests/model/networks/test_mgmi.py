@@ -5,6 +5,7 @@ from plain_mgmi import PlainMgmi
 
 from mgmi.features.dataset.csr import Csr, offsets_of
 from mgmi.features.dataset.history import History
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.model.networks.mgmi.granularity import GranularityEncoder
 from mgmi.model.networks.mgmi.network import Mgmi
 from mgmi.model.networks.mgmi.settings import MgmiSettings
@@ -29,7 +30,7 @@ def made_up_history(unclicked=0):
         "price_level": rows(random, random.integers(0, 4, ITEMS + unclicked), 5),
         "category": rows(random, random.integers(0, 3, ITEMS + unclicked), 3),
     }
-    return History.of(sessions, features, np.ones(len(sessions.indices), bool))
+    return History.of(Sessions(sessions), features, np.ones(len(sessions.indices), bool))
 
 
 def network_of(history, recipe, **changes):
@@ -119,7 +120,7 @@ def test_a_large_catalogue_is_blended_in_blocks_to_the_same_result(monkeypatch):
 def test_the_cache_hides_the_sessions_being_learned():
     history = made_up_history()
     graph, hidden = network_of(history, "fast").hypergraph, np.arange(40, 81)
-    earlier = History.of(history.sessions.head(40), history.item_features, history.is_target)
+    earlier = History.of(history.log.head(40), history.item_features, history.is_target)
     vectors = torch.randn(ITEMS, 8)
     graph.hide(hidden)
     expected = network_of(earlier, "fast").hypergraph.propagate(vectors)

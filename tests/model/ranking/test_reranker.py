@@ -6,10 +6,11 @@ import resource
 import numpy as np, torch
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
-from mgmi.features.dataset.targets import Targets
+from mgmi.features.dataset.held_out import HeldOut
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.model.baselines.popularity import SessionPop
 from mgmi.model.nn.hardware import reuse_freed_memory
-from mgmi.model.training.reranking import fit_reranker
+from mgmi.model.training.reranking import fit_rerankers
 from mgmi.model.settings import Settings
 
 def peak():
@@ -19,13 +20,13 @@ items = 250_000
 sessions = Csr(np.arange(0, items + 1, 5), np.arange(items, dtype=np.int32))
 unknown = Csr(np.zeros(items + 1, np.int64), np.empty(0, np.int32))
 wanted = np.ones(items, bool)
-history = History.of(sessions, {"category": unknown, "price_level": unknown}, wanted)
-model, targets = SessionPop(Settings(), history), Targets.to_score(sessions, wanted)
+history = History.of(Sessions(sessions), {"category": unknown, "price_level": unknown}, wanted)
+model = SessionPop(Settings(), history)
 torch.set_num_threads(1)
 reuse_freed_memory()
-fit_reranker(model, targets[:1_000], 0)
+fit_rerankers(model, HeldOut.of(history, history, np.arange(250)), 0)
 before = peak()
-fit_reranker(model, targets[:5_000], 0)
+fit_rerankers(model, HeldOut.of(history, history, np.arange(1_250)), 0)
 print(peak() - before)
 """
 

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from mgmi.features.errors import InputError
+from mgmi.features.ranking.bestsellers import bestsellers
 from mgmi.model import Recommender, export, fit
-from mgmi.model.runs.artifacts import Artifacts
+from mgmi.model.ranking.ranker import Ranker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -18,8 +21,9 @@ def ids(result):
 def test_ranks_are_those_of_the_evaluation(shop, recommender):
     ranks = pl.read_parquet(recommender.run.path / "test_ranks.parquet").head(60)
     for session, position, rank in ranks["session_num", "position", "rank"].rows():
-        items = shop.sessions["items"][session].to_list()
-        listed = ids(recommender.recommend(items[:position], 20))
+        clicks = shop.sql(f"FROM clicks WHERE session_num = {session} ORDER BY position")
+        items, timed = clicks["item_id"].to_list(), clicks["item_id", "time"].to_dicts()
+        listed = ids(recommender.recommend(timed[:position], 20))
         assert listed[rank - 1] == items[position] if rank <= 20 else items[position] not in listed
 
 
@@ -28,19 +32,19 @@ def test_one_id_is_one_item(recommender):
     assert recommender.recommend(7) == recommender.recommend(["7"]) != recommender.recommend("007")
     assert ids(recommender.recommend(CLICKS, only="007")) == ["007"]
     assert "007" not in ids(recommender.recommend(CLICKS, 1000, exclude="007"))
-    with pytest.raises(InputError, match="bytes"):
+    with pytest.raises(InputError, match="no id"):
         recommender.recommend(b"007")
     with pytest.raises(InputError, match="at least 1"):
         recommender.recommend(CLICKS, 0)
 
 
-def test_with_no_known_item_the_most_clicked_are_labelled(shop, recommender):
-    clicks = dict(
-        shop.items.select("item_id", pl.col("train_events") + pl.col("valid_events")).rows()
+def test_with_no_known_item_what_sells_now_is_labelled(recommender):
+    result, selling = (
+        recommender.recommend(["gone", "gone"], 5),
+        bestsellers(recommender.artifacts.model.history),
     )
-    result = recommender.recommend(["gone", "gone"], 5)
     assert result.popular and result.unknown == ["gone"]
-    assert [clicks[item] for item in ids(result)] == sorted(clicks.values())[:-6:-1]
+    assert [row["score"] for row in result] == sorted(selling)[:-6:-1]
     assert ids(recommender.recommend([], 4, exclude=ids(result)[:1])) == ids(result)[1:]
     partly = recommender.recommend(["gone", *CLICKS])
     assert not partly.popular and partly == recommender.recommend(CLICKS)
@@ -65,7 +69,7 @@ def test_the_reranker_brings_back_nothing_that_is_filtered(shop, recommender, se
 
 def test_without_a_reranker_filters_only_strike_out(recommender):
     bare = Recommender(
-        recommender.run, Artifacts(recommender.artifacts.model, None, recommender.artifacts.items)
+        recommender.run, replace(recommender.artifacts, ranker=Ranker(recommender.artifacts.model))
     )
     order = ids(bare.recommend(CLICKS, 30))
     assert ids(bare.recommend(CLICKS, 15, exclude=order[::2])) == order[1::2]
@@ -116,7 +120,11 @@ def test_export_holds_the_recommendations_and_the_vectors(recommender, tmp_path)
 
 def test_a_counting_model_exports_no_vectors(out):
     run = fit(out, "pop", rerank=False)
-    assert export(out, format="csv") == [run.path / "export" / "related_items.csv"]
+    (run.path / "export").mkdir()
+    (run.path / "export" / "item_embeddings.csv").write_text("of another run")
+    written = export(out, format="csv")
+    assert [path.name for path in written] == ["related_items.csv", "bought_together.csv"]
+    assert set((run.path / "export").iterdir()) == set(written)
     assert pl.read_csv(run.path / "export" / "related_items.csv").width == 4
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -121,7 +122,7 @@ def test_many_users_are_sampled(log, monkeypatch):
 
 
 def test_row_order_changes_no_table(log, store, tmp_path):
-    other = fit_tags(log._replace(rows=log.rows.reverse()), tmp_path / "out")
+    other = fit_tags(replace(log, rows=log.rows.reverse()), tmp_path / "out")
     assert other.manifest.files == store.manifest.files
     assert other.manifest.test == store.manifest.test
 

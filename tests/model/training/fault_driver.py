@@ -11,14 +11,19 @@ import resource
 import signal
 import sys
 
+import numpy as np
 import torch
 
 import mgmi.features.store.views
 import mgmi.model.experiments.compare  # noqa: F401
 from mgmi.cli.main import main
-from mgmi.features import Store
-from mgmi.model.runs.plan import make_plan
-from mgmi.model.training.selection import validate
+from mgmi.features.dataset.csr import Csr
+from mgmi.features.dataset.history import History
+from mgmi.features.dataset.sessions import Sessions
+from mgmi.features.dataset.targets import Targets
+from mgmi.model.networks.mgmi.network import Mgmi
+from mgmi.model.networks.mgmi.settings import MgmiSettings
+from mgmi.model.training.epochs import train
 
 FORK = multiprocessing.get_context("fork")
 FAULTS = {
@@ -61,10 +66,20 @@ def finish(child, reader, touches):
     return {"code": child.exitcode, "printed": printed, "moments": touches.value}
 
 
+def load_kernels():
+    sessions, unknown = (
+        Csr(np.array([0, 2]), np.arange(2, dtype=np.int32)),
+        Csr(np.zeros(3, int), np.empty(0, np.int32)),
+    )
+    features = {"category": unknown, "price_level": unknown}
+    history = History.of(Sessions(sessions), features, np.ones(2, bool))
+    network = Mgmi(MgmiSettings(dim=8, epochs=1), history)
+    train(network, Targets.to_score(history.log, history.is_target), 0, None)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    store = Store.open(sys.argv[1])
-    validate(store, make_plan(store, changes={"dim": 8, "epochs": 1}), torch.device("cpu"))
+    load_kernels()
     for line in sys.stdin:
         started = [start(job) for job in json.loads(line)]
         print(json.dumps([finish(*each) for each in started]), flush=True)

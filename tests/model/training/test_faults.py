@@ -30,9 +30,9 @@ def job(command, out, *more, **fault):
 @pytest.fixture(scope="module")
 def at_once():
     """Runs jobs, and returns how each ended."""
-    driver = [sys.executable, Path(__file__).with_name("fault_driver.py"), STORE]
+    driver = [sys.executable, Path(__file__).with_name("fault_driver.py")]
     with subprocess.Popen(
-        driver, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        driver, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
 
         def run(*jobs):
@@ -40,6 +40,7 @@ def at_once():
             return json.loads(process.stdout.readline())
 
         yield run
+        os.killpg(process.pid, signal.SIGKILL)  # A job that hangs must not hold up the tests.
 
 
 @pytest.fixture(scope="module")

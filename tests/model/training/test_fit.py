@@ -15,7 +15,7 @@ from mgmi.features.signal_table import signal_table
 from mgmi.features.store.summary import summary
 from mgmi.model import Recommender, Run, evaluate, fit
 from mgmi.model.runs.plan import make_plan
-from mgmi.model.settings import NetworkSettings
+from mgmi.model.settings import ITEM_IDS_ALONE, NetworkSettings
 from mgmi.model.training import epochs, fine_tuning, reranking
 from mgmi.model.training.trainer import Trainer, training_targets
 
@@ -92,7 +92,7 @@ def test_signals_are_frozen_at_the_start_of_their_split(tmp_path):
 
 
 def test_scores_follow_from_what_recommend_returns(out):
-    run = fit(out, "s-pop")
+    run = fit(out, "s-pop", settings=ITEM_IDS_ALONE)
     assert run.record.test["MRR@20"] > run.record.test_without_rerank["MRR@20"] + 20
     assert run.record.test_without_rerank.items() >= run.record.baselines["s-pop"].items()
     recommender, ranks = Recommender.load(run.path), []
@@ -230,7 +230,7 @@ def test_a_fit_survives_its_store_being_rebuilt(out, monkeypatch):
     assert (record.checksums, record.test) == (expected.checksums, expected.test)
 
 
-def test_a_robot_is_cut_short_for_learning_and_choosing_but_not_for_test(tmp_path):
+def test_a_robot_is_cut_short_in_every_split(tmp_path):
     events = log(100).select("session_id", "item_id", "time")
     robots = [
         events.head(1).select(
@@ -245,7 +245,8 @@ def test_a_robot_is_cut_short_for_learning_and_choosing_but_not_for_test(tmp_pat
     learned = training_targets(store.history("train"), NetworkSettings())
     assert len(learned) == splits["train"].targets - (2000 - ROBOT)
     assert record.valid["targets"] == splits["valid"].targets - (2000 - ROBOT)
-    assert record.test["targets"] == splits["test"].targets > 2000
+    assert record.test["targets"] == splits["test"].targets - (2000 - ROBOT)
+    assert record.test["robot_targets"] == 2000 - ROBOT
 
 
 def test_a_feature_that_first_appears_after_training_takes_no_other_ones_weights(tmp_path):

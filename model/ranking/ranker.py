@@ -1,0 +1,113 @@
+"""From predictions to scores, in the same stages for evaluation and for serving."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mgmi.features.dataset.csr import Csr, offsets_of, ranges
+from mgmi.features.dataset.sessions import Sessions
+from mgmi.features.dataset.targets import CONTEXT, Targets
+from mgmi.features.ranking.profiles import profiles_of
+from mgmi.features.ranking.signals import Signals
+from mgmi.features.ranking.top_k import ranks_of, top_items
+from mgmi.model.base import Model
+from mgmi.model.ranking.reranker import Reranker
+from mgmi.model.ranking.scoring import for_each_chunk, scores_of
+
+
+class Retrieved(NamedTuple):
+    """The model's scores, and the predictions as the model was given them."""
+
+    targets: Targets
+    scores: NDArray[np.float32]
+    """(targets, items). An item that must not be recommended has -inf."""
+    from_past: bool
+    """Whether the visitors' latest items stood in for the clicks."""
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A frozen model, with the re-rankers that were fitted for it."""
+
+    model: Model
+    reranker: Reranker | None = None
+    visitor_reranker: Reranker | None = None
+    """For a returning visitor who has not clicked yet."""
+
+    def on(self, model: Model) -> "Ranker":
+        """Return the same re-rankers on a model of a later history, reading that one's signals."""
+        signals = None
+        for reranker in filter(None, [self.reranker, self.visitor_reranker]):
+            signals = signals or Signals(model.history, reranker.signals.names)
+            reranker.use(signals)
+        return replace(self, model=model)
+
+    def each_part(
+        self, targets: Targets, work: Callable[[Retrieved, NDArray[np.int64]], None]
+    ) -> None:
+        """Score the targets in chunks, and call `work` with each and its rows of `targets`."""
+
+        def score(chunk: Targets, rows: slice) -> None:
+            from_past = (chunk.lengths == 0) & chunk.returning
+            for kind in np.unique(from_past):
+                at = np.flatnonzero(from_past == kind)
+                work(self.retrieve(chunk[at], bool(kind)), rows.start + at)
+
+        for_each_chunk(self.model, targets, score)
+
+    def retrieve(self, targets: Targets, from_past: bool) -> Retrieved:
+        baskets = self.model.history.baskets
+        if from_past:
+            targets = targets.with_contexts(self.latest_items(targets))
+        if baskets:
+            targets = targets.unordered()
+        scores = scores_of(self.model, targets)
+        if baskets and not from_past:  # The rest of a basket is never what it holds already.
+            held = targets.so_far()
+            scores[held.owners(), held.indices] = -np.inf
+        return Retrieved(targets, scores, from_past)
+
+    def latest_items(self, targets: Targets) -> Sessions:
+        """Return a session for each visitor, of their items, the most telling one last."""
+        assert targets.pasts
+        profiles = profiles_of(targets.pasts, self.model.history.item_count, 0)
+        lengths = np.minimum(profiles.items.lengths, CONTEXT)[profiles.rows]
+        firsts = profiles.items.offsets[profiles.rows]
+        entries = np.repeat(firsts + lengths - 1, lengths) - ranges(0 * lengths, lengths)
+        return Sessions(Csr(offsets_of(lengths), profiles.items.indices[entries]))
+
+    def rerank(self, retrieved: Retrieved) -> None:
+        """Rewrite the scores of the best candidates, if there is a re-ranker for such targets."""
+        if reranker := self.visitor_reranker if retrieved.from_past else self.reranker:
+            reranker.rerank(retrieved.targets, retrieved.scores)
+
+    def rank(
+        self, targets: Targets, k: int = 0, advance: Callable[[int], None] = lambda targets: None
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Return each target's rank (stages, targets) and the best items (stages, targets, k).
+
+        The first stage is the model's own, and any second one the re-rankers'. Rank 0 is a target
+        that the model does not know.
+        """
+        stages = 2 if self.reranker or self.visitor_reranker else 1
+        ranks = np.empty((stages, len(targets)), np.int32)
+        tops = np.empty((stages, len(targets), k), np.int32)
+
+        def rank(part: Retrieved, rows: NDArray[np.int64]) -> None:
+            for stage in range(stages):
+                if stage:
+                    self.rerank(part)
+                ranks[stage, rows] = ranks_of(part.scores, part.targets.items)
+                tops[stage, rows] = top_items(part.scores, k)
+            advance(len(rows))
+
+        self.each_part(targets, rank)
+        return ranks, tops
+
+
+def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:
+    """Return each target's rank among all the model's items, with no re-ranker."""
+    return Ranker(model).rank(targets)[0][0]
