@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -52,11 +52,16 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-.\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def pick(columns: dict[str, Column], header: Sequence[str], file: str) -> dict[str, int]:
-    """Return the place in the header of each column that is there."""
+def pick(
+    columns: dict[str, Column], header: Sequence[str], file: str, values: Container[str] = ()
+) -> dict[str, int]:
+    """Return the place in the header of each column that is there.
+
+    `values` are the header's names that the next rows repeat, as they would a row's values.
+    """
     places = {alias: column.find(header) for alias, column in columns.items()}
     needed = [places[alias] for alias, column in columns.items() if column.required]
-    if is_data(header, needed):
+    if is_data(header, needed, values):
         raise InputError(
             f"{file} has no header: it starts with {', '.join(header)[:80]!r}. Name its columns in "
             "order, as in --columns user_id,item_id,time, or add a header."
@@ -76,12 +81,15 @@ def has_all(columns: dict[str, Column], header: Sequence[str]) -> bool:
     return all(column.find(header) is not None for column in columns.values() if column.required)
 
 
-def is_data(header: Sequence[str], needed: list[int | None]) -> bool:
+def is_data(header: Sequence[str], needed: list[int | None], values: Container[str]) -> bool:
     """Whether what was taken for a header is a row: it has values where names should be."""
-    if list(header) == list(map(str, range(len(header)))):  # pandas numbers unnamed columns.
+    named = list(filter(None, header))
+    if named == list(map(str, range(len(named)))):  # pandas numbers unnamed columns.
         return False
     names = header if None in needed else [header[place] for place in needed if place is not None]
-    return any(map(MOMENT.fullmatch, header)) or any(map(NUMBER_OR_DATE.fullmatch, names))
+    return any(map(MOMENT.fullmatch, header)) or any(
+        name in values or NUMBER_OR_DATE.fullmatch(name) for name in names
+    )
 
 
 def lacking(missing: list[Column], header: Sequence[str], file: str) -> InputError:

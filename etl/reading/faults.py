@@ -49,7 +49,7 @@ class Loaded:
         loaded = cls([layout.file for layout in layouts])
         for layout in layouts:
             header = layout.header
-            for alias in pick(columns, header, layout.file.name):
+            for alias in pick(columns, header, layout.file.name, layout.repeated):
                 loaded.found.setdefault(alias, columns[alias].name_in(header) or alias)
         return loaded
 

@@ -42,6 +42,8 @@ class Layout:
     quoting: Quoting = "doubled"
     lists: frozenset[str] = frozenset()
     """The fields that hold lists."""
+    repeated: frozenset[str] = frozenset()
+    """The names that stand in the next row too, as they would if the header were data."""
 
     @property
     def constants(self) -> dict[str, str]:
@@ -131,9 +133,14 @@ def delimited_layout(
     lines.seek(0)
     rows = csv.reader(islice(lines, layout.skip, None), delimiter=layout.delimiter)
     sample = list(islice(rows, 1 if all(layout.fields[-1:]) else None))
-    first = zip(layout.fields, next(iter(sample), []), strict=False)
-    lists = frozenset(name for name, value in first if LIST.fullmatch(value))
-    return replace(layout, fields=without_spare_columns(layout.fields, sample), lists=lists)
+    first = list(zip(layout.fields, next(iter(sample), []), strict=False))
+    repeated = {name for name, value in first if name and name == value}
+    return replace(
+        layout,
+        fields=without_spare_columns(layout.fields, sample),
+        lists=frozenset(name for name, value in first if LIST.fullmatch(value)),
+        repeated=frozenset(() if len(repeated) == len(first) or header else repeated),
+    )
 
 
 def without_spare_columns(fields: list[str], rows: list[list[str]]) -> list[str]:

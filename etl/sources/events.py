@@ -137,12 +137,11 @@ def split_of(file: InputFile) -> str:
 
 def session_key(job: Job, parts: list[str], found: dict[str, str]) -> str:
     """Return SQL for the parts joined by `|`, so that `a|b`, `c` and `a`, `b|c` stay apart."""
-    # 0 is a usual first session, but among users it may be a guest.
     users = {
         found.get("user_id"),
         *(name for name in found.values() if plain(name) in map(plain, USER)),
     }
-    texts = [without_guests(job, part, zero=found[part] in users) for part in parts]
+    texts = [without_guests(job, part, of_users=found[part] in users) for part in parts]
     if len(parts) == 1:
         return texts[0]
     escaped = [f"replace(replace({text}, '%', '%25'), '|', '%7C')" for text in texts]

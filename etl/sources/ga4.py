@@ -28,6 +28,12 @@ def read(job: Job, files: list[InputFile]) -> Log:
         "category": Column(("items.item_category",), required=False),
         "attribute_0": Column(("items.item_brand",), required=False),
     }
+    # From here on, events go by their short names, whichever the user gave.
+    short_names = {
+        key: [EVENTS.get(name, name) for name in getattr(settings, key)]
+        for key in ("events", "target_events")
+    }
+    job.settings = settings.model_copy(update=short_names)
     ours = {short: name for name, short in EVENTS.items()}
     chosen = [ours.get(name.lower(), name) for name in settings.events] or list(EVENTS)
     loaded = job.load(job.layouts(files, columns), columns, among("event", chosen))

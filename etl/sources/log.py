@@ -94,23 +94,25 @@ def exclusions(job: Job, time: str) -> dict[str, str]:
     return {reason: test for reason, test in tests.items() if isinstance(test, str) and test}
 
 
-def without_guests(job: Job, column: str, zero: bool = True) -> str:
+def without_guests(job: Job, column: str, of_users: bool = True) -> str:
     """Return SQL for a column of `raw`, with null for the ids that stand for nobody.
 
-    With `zero`, 0 is one of them, unless ids count up from it and it is no busier than the rest.
+    0 may be one of them, or the first of ids that count up. It is nobody if it is far the busiest
+    and 1 is missing; among users, either sign is enough.
     """
     found = job.engine.fetch(
         f"SELECT DISTINCT {column} FROM raw WHERE {among(column, [*GUESTS, '0'])}"
     )
     guests = sorted(name for (name,) in found if name != "0")
-    if zero and ("0",) in found:
+    if ("0",) in found:
         rows = f"SELECT {column} AS id, count(*) AS events FROM raw GROUP BY 1"
         [(of_zero, of_one, most)] = job.engine.fetch(
             "SELECT max(CASE WHEN id = '0' THEN events END), "
             "max(CASE WHEN id = '1' THEN events END), "
             f"max(CASE WHEN id <> '0' THEN events END) FROM ({rows}) AS counted"
         )
-        guests += ["0"] * (not of_one or of_zero > 1.5 * most)
+        signs = [not of_one, most is not None and of_zero > 1.5 * most]
+        guests += ["0"] * (any(signs) if of_users else all(signs))
     if guests:
         job.note(f'The id "{guests[0]}" is taken for a guest\'s, and so joins no events.')
     return known(column, (*MISSING, *guests))

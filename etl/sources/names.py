@@ -5,7 +5,17 @@ from mgmi.etl.reading.columns import Column
 ITEM = ("item_id", "item", "product_id")
 LISTED_ITEM = (*ITEM, "id", "sku")
 SESSION = ("session_id", "session")
-USER = ("user_id", "customer_id", "visitor_id", "user_pseudo_id")
+USER = (
+    "user_id",
+    "user",
+    "uid",
+    "customer_id",
+    "customer",
+    "visitor_id",
+    "user_pseudo_id",
+    "client_id",
+    "device_id",
+)
 TIME = (
     *("time", "timestamp", "event_time", "event_timestamp", "datetime", "created_at", "date"),
     *("ts", "event_ts", "event_date"),

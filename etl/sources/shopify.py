@@ -86,6 +86,7 @@ def read_products(job: Job, layouts: list[Layout]) -> pl.DataFrame:
     rows = job.read_small(layouts, PRODUCTS)
     rows = rows.with_columns(pl.col(OF_PRODUCT).forward_fill().over("handle"))
     is_variant = pl.any_horizontal(pl.col("item_id", "price", "option_1").is_not_null())
+    is_variant &= pl.any_horizontal(pl.col("item_id", "title").is_not_null())  # Not a total.
     options = pl.concat_str("^option_.$", separator=" / ", ignore_nulls=True)
     variant = options.replace(["Default Title", ""], None)
     name = pl.concat_str("title", variant, separator=" - ", ignore_nulls=True)

@@ -96,7 +96,7 @@ def test_sparks_own_files_with_filters_and_users(tmp_path):
         store = same_on_both("events", tmp_path / form, tmp_path / f"{form}-out", **options, **more)
         assert store.attributes["value"][0] == '12" pan, red' and "101" in store.items["item_id"]
         assert {"fails --where", "before --since"} <= set(store.dropped["reason"])
-        assert store.events["time"].max() == datetime(2024, 10, 27, 2, 5)
+        assert store.events["time"].max() == datetime(2024, 10, 27, 2)
 
 
 def test_shopify_is_read_alike_and_nested_columns_are_refused(tmp_path):

@@ -137,6 +137,7 @@ REFUSED = {
     "line 2, opens a quote": (HEADER + '1,a,"Big\n1,b,x\n1,c,55"\n1,d,x\n', {}),
     "line 3, opens a quote": (HEADER + '1,d,x\n1,"a,x\n1,b,x\n1,c,55"\n', {}),
     "no header.*--columns": ("s,a,2025-02-03 10:00\ns,b,2025-02-03 10:01\n", {"session": "s"}),
+    "starts with 's,a'": ("s,a\ns,b\ns,c\n", {"session": "s", "item": "a"}),
     "--columns names 3": ("1,a\n1,b\n", {"columns": "session_id,item_id,time"}),
     "That is one column": ("session_id item_id\n1 a\n", {}),
     "not utf-8": ({"a.json": b'{"session": 1, "item": "\xe9"}'}, {}),
