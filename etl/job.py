@@ -92,7 +92,8 @@ class Job:
             reason = re.sub(r" when casting.*", "", str(error).splitlines()[0])
             raise InputError(
                 f"--where {self.settings.where}: {reason}. A column that is compared with a "
-                'number must hold numbers. If they have decimal commas, add --decimal ",".'
+                'number must hold numbers. If they have decimal commas, add --decimal ",". '
+                "For times, use --since and --until."
             ) from None
 
     def read_small(self, layouts: Sequence[Layout], columns: dict[str, Column]) -> pl.DataFrame:

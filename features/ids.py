@@ -19,8 +19,9 @@ from mgmi.features.errors import InputError
 SPACES = " \t\xa0"
 MARKED = "^'([0-9]+(?:[.][0-9]+)?)$"
 """A number with the apostrophe that keeps it text in a spreadsheet."""
-WHOLE = "^(0|-?[1-9][0-9]*)[.]0+$"
-ROUNDED = "^-?[0-9](?:(?:[.,][0-9]+)?[eE][+][0-9]{2}|[.][0-9]+[eE][0-9]{1,2})$"
+WHOLE = "^(?:(0|-?[1-9][0-9]*)[.]00+|(0|-?[1-9][0-9]{0,14}|-?[1-8][0-9]{15})[.]0)$"
+"""A whole number with a decimal's zeros, or with a float's one zero if a float can hold it."""
+ROUNDED = "^-?[0-9](?:(?:[.,][0-9]+)?[eE][+][0-9]{2}|[.][0-9]+[eE][0-9]{1,2}|[0-9]{15,}[.]0)$"
 """A number such as 1.48758E+18, in which different ids have fallen together."""
 EXACT_BELOW = {16: 2**11, 32: 2**24, 64: 2**53}
 """By a float's bits, the size from which it no longer holds every whole number."""
@@ -35,7 +36,7 @@ def id_text(value: object, known: Container[str] = (), name: str = "item_id") ->
     text = value if isinstance(value, str) else number_text(value, name)
     if text in known:
         return text
-    text = re.sub(WHOLE, r"\1", re.sub(MARKED, r"\1", text.strip(SPACES)))
+    text = re.sub(WHOLE, r"\1\2", re.sub(MARKED, r"\1", text.strip(SPACES)))
     if re.match(ROUNDED, text):
         raise rounded(name, text)
     return text
@@ -55,7 +56,7 @@ def id_series(values: pl.Series, known: Container[str] = ()) -> pl.Series:
 def id_sql(column: str) -> str:
     """Return DuckDB's SQL for the id in a column of trimmed text. It refuses nothing."""
     marked = MARKED.replace("'", "''")
-    text = f"regexp_replace(regexp_replace({column}, '{marked}', '\\1'), '{WHOLE}', '\\1')"
+    text = f"regexp_replace(regexp_replace({column}, '{marked}', '\\1'), '{WHOLE}', '\\1\\2')"
     # The patterns are slow, and few values need them.
     suspect = f"{column} < '(' OR ends_with({column}, '0') AND contains({column}, '.')"
     return f"CASE WHEN {suspect} THEN {text} ELSE {column} END"

@@ -1,6 +1,7 @@
 """Checks of the columns that were read: that ids are ids, and that a nested field exists."""
 
 import json
+import logging
 
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded
@@ -16,7 +17,7 @@ def check_ids(fetch: Fetch, table: str, columns: dict[str, Column], loaded: Load
     ids = [a for a in loaded.found if columns[a].is_id and not a.startswith("where_")]
     pattern = f"{ROUNDED}|{OBJECT}".replace("'", "''")
     # The pattern is slow, and few values need it.
-    suspect = "contains({0}, '+') OR {0} LIKE '_.%' OR {0} >= '{{' OR starts_with({0}, '[')"
+    suspect = "contains({0}, '+') OR contains({0}, '.') OR {0} >= '{{' OR starts_with({0}, '[')"
     examples = [
         f"min(CASE WHEN {suspect.format(alias)} THEN "
         f"CASE WHEN regexp_matches({alias}, '{pattern}') THEN {alias} END END)"
@@ -25,6 +26,9 @@ def check_ids(fetch: Fetch, table: str, columns: dict[str, Column], loaded: Load
     [found] = fetch(f"SELECT {', '.join(examples)} FROM {table}") if ids else [()]
     for alias, example in zip(ids, found, strict=True):
         if example and example[0] in "[{":
+            if alias == "user_id" and not columns[alias].required:  # Nobody asked for it.
+                logging.getLogger("mgmi").info(f"Not read: {loaded.found.pop(alias)}, of objects")
+                continue
             raise holds_objects(loaded.found[alias], example, columns[alias].flag)
         if example:
             raise rounded(loaded.found[alias], example)

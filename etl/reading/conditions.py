@@ -1,5 +1,7 @@
 """The condition of `--where`, as SQL over columns of text."""
 
+import re
+
 import sqlglot
 from sqlglot import exp
 
@@ -10,6 +12,7 @@ from mgmi.features.errors import InputError
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
 ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
+FLAG = "--where (in which a text goes in 'single quotes')"
 EXAMPLE = """such as "Quantity > 0 AND Country = 'Spain'", with a name that has spaces in "..." """
 
 
@@ -33,6 +36,8 @@ def parse_condition(text: str, decimal: str = ".") -> tuple[str, dict[str, Colum
         if is_number(column):
             commas = f"replace(replace({value_sql}, '.', ''), ',', '.')"
             value_sql = f"CAST({commas if decimal == ',' else value_sql} AS DOUBLE)"
+        elif is_date(column):
+            value_sql = f"CAST({value_sql} AS TIMESTAMP)"
         elif not isinstance(column.parent, exp.Is):
             value_sql = alias  # NA may be a country.
         column.replace(sqlglot.parse_one(value_sql, read="duckdb"))
@@ -45,8 +50,17 @@ def parse_condition(text: str, decimal: str = ".") -> tuple[str, dict[str, Colum
         ):
             value.replace(exp.Literal.string(value.name))
     # With decimal commas, 1.000 is a thousand, which the rule for ids would make 1.
-    columns = {a: Column((name,), "--where", is_id=decimal != ",") for name, a in aliases.items()}
+    columns = {a: Column((name,), FLAG, is_id=decimal != ",") for name, a in aliases.items()}
     return tree.sql("duckdb", comments=False), columns
+
+
+def is_date(column: exp.Column) -> bool:
+    """As text, 10/13/2024 would come before 2024-07-01."""
+    if not isinstance(column.parent, ORDERINGS):
+        return False
+    return any(
+        re.match(r"\d{4}-\d\d-\d\d", one.name) for one in column.parent.find_all(exp.Literal)
+    )
 
 
 def is_number(column: exp.Column) -> bool:

@@ -86,6 +86,7 @@ def find_files(raw: Path, scratch: Path) -> list[InputFile]:
     if not raw.is_dir() and not raw.is_file():
         raise InputError(f"{raw} is not a plain file. Save the data to a file, and name that.")
     paths = data_names(list(walk(raw)), raw) if raw.is_dir() else [raw]
+    paths = [path for path in paths if path.stat().st_size] or paths  # Spark writes empty parts.
     root = raw if raw.is_dir() else raw.parent
     files = [InputFile(str(path), path).at(*path.relative_to(root).parts) for path in paths]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -72,8 +72,11 @@ def faults(file: InputFile, delimiter: str, width: int, quoting: Quoting) -> Ite
 
 
 def are_rows(lines: list[str], delimiter: str, width: int) -> bool:
-    """Whether each line of a record is a row in itself. In prose, a space follows a comma."""
-    counts = [line.count(delimiter) - line.count(f"{delimiter} ") for line in lines if line.strip()]
+    """Whether each line of a record is a row in itself."""
+    # In prose a space follows a comma, which tells it from a file whose separators have none.
+    if f"{delimiter} " not in lines[0].partition('"')[0]:
+        lines = [line.replace(f"{delimiter} ", " ") for line in lines]
+    counts = [line.count(delimiter) for line in lines if line.strip()]
     return width > 1 and len(counts) > 1 and set(counts) == {width - 1}
 
 

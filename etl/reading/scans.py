@@ -1,6 +1,7 @@
 """DuckDB's SQL for a file's rows, as the text columns c0, c1 and so on."""
 
 import glob
+import re
 
 import duckdb
 
@@ -70,7 +71,8 @@ def typed_text(column: str, kind: str, is_id: bool) -> str:
         each = typed_text("x", kind.partition("[")[0], is_id)
         return f"CAST(to_json(list_transform({column}, lambda x: {each})) AS VARCHAR)"
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
-        return f"CAST(to_json({column}) AS VARCHAR)"
+        exact = re.sub(r"DECIMAL\(\d+,\d+\)", "VARCHAR", kind)  # JSON would make floats of them.
+        return f"CAST(to_json(CAST({column} AS {exact})) AS VARCHAR)"
     if kind in ("FLOAT", "DOUBLE"):
         limit = EXACT_BELOW[32 if kind == "FLOAT" else 64]
         return f"""CASE WHEN isnan({column}) THEN NULL

@@ -20,6 +20,7 @@ from mgmi.features.io.database import connect, literal
 
 LEAD = "item_id"
 """Where this column holds a list, each of its values gets a row."""
+COLUMNS_AT_ONCE = 50
 
 
 def load(
@@ -65,11 +66,18 @@ def read_frame(
     layouts: Sequence[Layout], columns: dict[str, Column], check: bool = True
 ) -> tuple[pl.DataFrame, Loaded]:
     """Return the wanted columns in memory. With `check`, bad ids are refused."""
+    aliases, parts = list(columns), []
+    shared = {LEAD: columns[LEAD]} if LEAD in columns else {}
     with connect(temp_directory="") as connection:
-        loaded = load(connection, "small", layouts, columns)
-        if check:
-            check_ids(lambda sql: connection.execute(sql).fetchall(), "small", columns, loaded)
-        return connection.sql("SELECT * EXCLUDE (nth, row_hash) FROM small_rows").pl(), loaded
+        # A few at a time, because planning a query takes the square of its columns.
+        for start in range(0, len(aliases), COLUMNS_AT_ONCE):
+            some = aliases[start : start + COLUMNS_AT_ONCE]
+            wanted = shared | {alias: columns[alias] for alias in some}
+            loaded = load(connection, "small", layouts, wanted)
+            if check:
+                check_ids(lambda sql: connection.execute(sql).fetchall(), "small", wanted, loaded)
+            parts.append(connection.sql(f"SELECT {', '.join(some)} FROM small_rows").pl())
+    return pl.concat(parts, how="horizontal"), loaded
 
 
 def insert(

@@ -34,7 +34,9 @@ def read_facts(job: Job, files: list[InputFile], in_log: dict[str, str]) -> pl.D
         "item_id": column(settings.catalog_item, usual, "--catalog-item", True, is_id=True),
         "title": column(settings.title, TITLE, "--title"),
         "price": Column((settings.price or "price", "price"), required=False),
-        "category": Column((*filter(None, [settings.category]), *CATEGORY), "", False, is_id=True),
+        "category": Column(
+            (*filter(None, [settings.category]), *CATEGORY), "--category", False, is_id=True
+        ),
     }
     for alias, named in [("price", settings.price), ("category", settings.category)]:
         if named and alias not in in_log:

@@ -11,7 +11,7 @@ from mgmi.etl.reading.missing import NO_ITEM, known
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources.catalog import attribute, read_catalog
 from mgmi.etl.sources.clock import Clock, find_clock, other_clocks
-from mgmi.etl.sources.log import GIVEN_SPLITS, Log, among, define_log, without_guests
+from mgmi.etl.sources.log import GIVEN_SPLITS, NO_TEXT, Log, among, define_log, without_guests
 from mgmi.etl.sources.names import CATEGORY, EVENT, ITEM, SESSION, TIME, USER, column
 from mgmi.features.errors import InputError
 
@@ -28,7 +28,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     columns |= {} if settings.time else other_clocks(layouts, columns)
     loaded = job.load(layouts, columns, among("event", settings.events))
     parts = [name for name in columns if name.startswith("session_")]
-    user = without_guests(job, "user_id") if "user_id" in loaded.found else "user_id"
+    user = without_guests(job, "user_id") if "user_id" in loaded.found else NO_TEXT
     session = session_key(job, parts, loaded.found) if parts else user
     clock = find_clock(job, loaded)
     if not clock.has_times and (not parts or settings.changed("test_days", "since", "until")):

@@ -26,6 +26,7 @@ GIVEN_SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 """The words for each split, in a column or in a file's name."""
+NO_TEXT = "CAST(NULL AS VARCHAR)"
 TEXT_COLUMNS = [
     "excluded",
     "session_id",
@@ -75,7 +76,7 @@ def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
     `time` is in microseconds, and so is `stamp`, the row's own date where that is another.
     `excluded` is the reason why a row is not wanted, if it is not.
     """
-    columns = dict.fromkeys(TEXT_COLUMNS, "CAST(NULL AS VARCHAR)") | {"stamp": time} | columns
+    columns = dict.fromkeys(TEXT_COLUMNS, NO_TEXT) | {"stamp": time} | columns
     reasons = " ".join(f"WHEN {test} THEN '{why}'" for why, test in exclusions(job, time).items())
     if reasons:
         columns["excluded"] = f"coalesce({columns['excluded']}, CASE {reasons} END)"

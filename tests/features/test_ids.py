@@ -38,7 +38,18 @@ def test_a_known_id_wins():
 
 
 @pytest.mark.parametrize(
-    "value", [2.0**53, np.float32(2**24), "1.48758E+18", {"a": 1}, [1], None, True, float("nan")]
+    "value",
+    [
+        2.0**53,
+        np.float32(2**24),
+        "1.48758E+18",
+        "9007199254740994.0",
+        {"a": 1},
+        [1],
+        None,
+        True,
+        float("nan"),
+    ],
 )
 def test_rounded_numbers_and_objects_are_refused(value):
     with pytest.raises(InputError, match=r"rounded|no id"):

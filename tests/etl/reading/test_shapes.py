@@ -49,6 +49,11 @@ SAME_CLICKS = {
     "no header": ("1,a,\n1,b,x\n", {"columns": "session_id,item_id"}),
     "a header after all": (AB, {"columns": "session_id,item_id"}),
     "double colons": ({"r.dat": "1::a::4\n1::b::5\n"}, {"columns": "session_id,item_id"}),
+    "an empty part": ({"part-0.csv": "", "part-1.csv": AB}, {}),
+    "an object called user": (
+        {"a.json": lines(*({"session": 1, "item": i, "user": {"id": i}} for i in "ab"))},
+        {},
+    ),
     "a file twice": ({"a.csv": AB, "copy/a.csv": AB, "_temporary/0/b.csv": AB + "1,c\n"}, {}),
     "folders as columns": (
         {f"event={kind}/session=1/0.csv": "item\na\nb\n" for kind in ("add%20on", "view")},
@@ -138,6 +143,9 @@ REFUSED = {
     "line 3, opens a quote": (HEADER + '1,d,x\n1,"a,x\n1,b,x\n1,c,55"\n', {}),
     "no header.*--columns": ("s,a,2025-02-03 10:00\ns,b,2025-02-03 10:01\n", {"session": "s"}),
     "starts with 's,a'": ("s,a\ns,b\ns,c\n", {"session": "s", "item": "a"}),
+    "2, opens a quote": (HEADER + '1, a, "Big\n1, b, x\n1, c, 55"\n', {}),
+    "is a rounded": ({"a.json": '{"session": 1, "item": 1.4875800052684562e18}'}, {}),
+    "use --since": (HEADER + "1,a,10/13/2024\n", {"where": "note >= '2024-07-01'"}),
     "--columns names 3": ("1,a\n1,b\n", {"columns": "session_id,item_id,time"}),
     "That is one column": ("session_id item_id\n1 a\n", {}),
     "not utf-8": ({"a.json": b'{"session": 1, "item": "\xe9"}'}, {}),
@@ -197,6 +205,12 @@ def test_sparks_times_are_instants(tmp_path):
     pq.write_table(log.to_arrow(), tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
     store = build("events", tmp_path / "a.parquet", tmp_path / "out", time_zone="Asia/Tokyo")
     assert store.events["time"][0] == datetime(2025, 2, 3, 9)
+
+
+def test_a_catalogue_of_many_keys(built):
+    items = [{"id": item} | {f"key_{n}": f"{item}{n}" for n in range(60)} for item in "ab"]
+    store = built({"log.csv": AB, "items.json": lines(*items)}, catalog="items.json")
+    assert store.attributes["value"].to_list() == [f"{i}{n}" for i in "ab" for n in range(60)]
 
 
 def test_every_option_has_a_setting():

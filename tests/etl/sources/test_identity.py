@@ -71,6 +71,11 @@ def test_strangers_who_share_a_session_id_stay_apart(built):
     assert store.dropped.rows() == [("no user, under a session id that users share", 1)]
 
 
+def test_two_customers_in_a_row_are_no_login(built):
+    rows = [(1, 17 + n // 2, item, f"10:0{n}") for n, item in enumerate("abcd")]
+    assert sessions(built(log(*rows))) == {"17|1": ("17", "ab"), "18|1": ("18", "cd")}
+
+
 @pytest.mark.parametrize("guest", ["Guest", "0", "-1", "anonymous"])
 def test_a_shared_guest_is_no_user(built, guest):
     rows = [(n // 2, guest, "abcdefg"[n], f"10:0{n}") for n in range(7)]
