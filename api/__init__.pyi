@@ -20,6 +20,8 @@ from .model.experiments.compare import compare as compare
 from .model.experiments.comparison import Comparison as Comparison
 from .model.experiments.tune import Study as Study
 from .model.experiments.tune import tune as tune
+from .model.runs.promotion import promote as promote
+from .model.runs.promotion import prune as prune
 from .model.runs.record import Run as Run
 from .model.serving.export import export as export
 from .model.serving.recommender import Recommender as Recommender

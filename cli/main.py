@@ -23,6 +23,7 @@ from mgmi.cli.commands import (
     fit,
     info,
     models,
+    promote,
     recommend,
     report,
     sample,
@@ -60,6 +61,8 @@ app.command()(signals.signals)
 app.command()(recommend.recommend)
 app.command()(export.export)
 app.command()(serve.serve)
+app.command()(promote.promote)
+app.command()(promote.prune)
 app.command()(report.report)
 app.add_typer(tags.app, name="tags")
 

@@ -3,6 +3,8 @@ from .experiments.compare import compare as compare
 from .experiments.comparison import Comparison as Comparison
 from .experiments.tune import Study as Study
 from .experiments.tune import tune as tune
+from .runs.promotion import promote as promote
+from .runs.promotion import prune as prune
 from .runs.record import Run as Run
 from .serving.export import export as export
 from .serving.recommender import Recommender as Recommender

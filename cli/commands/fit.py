@@ -37,6 +37,7 @@ def fit(
 ) -> None:
     """Train a model on a store, score it, and save it as a run."""
     import mgmi.model
+    from mgmi.model.runs.live import promoted
     from mgmi.model.training.distributed import is_first
 
     run = mgmi.model.fit(
@@ -56,6 +57,8 @@ def fit(
         return
     record = run.record
     note(f"Saved {run.path} after {record.seconds:.0f} s.")
+    if promoted(out):
+        note(f"Another run is live. To change that, run: mgmi promote {run.path}")
     if json:
         print_json({"run": str(run.path), **record.model_dump(mode="json", exclude={"checksums"})})
     elif not record.test:

@@ -14,7 +14,7 @@ def option(metavar: str, text: str) -> Any:
 
 StoreArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A store that mgmi etl built.")]
 RunArgument = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A run, or a store for the run of its latest fit.")
+    Path, typer.Argument(metavar="RUN", help="A run, or a store for its live run.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 EpochsOption = Annotated[int | None, typer.Option(help="Passes over training, at most.")]

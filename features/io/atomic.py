@@ -83,6 +83,14 @@ def new_version(path: Path, marker: str) -> Iterator[Path]:
         move_pending(path, marker)
 
 
+def read_entry(path: Path, name: str) -> bytes | None:
+    """Read a file of the latest version of a folder, or return None if it has none."""
+    for file in (path / PENDING / name, path / name):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return file.read_bytes()
+    return None
+
+
 def move_pending(path: Path, marker: str) -> None:
     pending = path / PENDING
     if not pending.exists():

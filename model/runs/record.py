@@ -12,6 +12,9 @@ from pydantic import AwareDatetime
 from mgmi.features.errors import InputError
 from mgmi.features.io.folder import Checksum, Listing
 from mgmi.features.io.frozen import Frozen
+from mgmi.features.store.manifest import MANIFEST
+from mgmi.features.store.store import Store
+from mgmi.model.runs.live import promoted
 
 log = logging.getLogger("mgmi")
 
@@ -53,7 +56,7 @@ class Record(Plan, Listing):
 
     format: int = 2
     name: str
-    made_by: Literal["fit", "compare"]
+    made_by: Literal["fit", "compare", "update"]
     source: str
     protocol: str
     versions: dict[str, str]
@@ -106,21 +109,47 @@ class Run:
 
     @classmethod
     def open(cls, path: str | PathLike[str]) -> "Run":
-        """`path` is a run, or a store, which means the run of its latest `mgmi fit`."""
+        """Open a run, and say so if its store has changed since it was made.
+
+        Args:
+            path: A run's folder, or a store for its live run: the one that was promoted last or,
+                if none was, its latest fit.
+        """
         path = Path(path)
-        if (path / RECORD).is_file():
-            return cls(path, read_record(path / RECORD))
-        if (path / PLAN).is_file():
-            raise InputError(f"{path} is an unfinished run. Finish it with mgmi fit --resume.")
-        if not (path / "manifest.json").is_file():
-            raise InputError(f"{path} is neither a run nor a store. Make one with mgmi fit.")
-        runs = finished_runs(path)
-        fitted = [run for run in runs if run.record.made_by == "fit"]
-        if not fitted:
-            others = f", or name a run such as {runs[-1].path}" if runs else ""
-            raise InputError(f"{path} has no finished fit. Run mgmi fit {path}{others}.")
-        log.info(f"Using the run {fitted[-1].path}")
-        return fitted[-1]
+        if (path / MANIFEST).is_file():
+            run = promoted_run(path) or fits(path)[-1]
+            log.info(f"Using the run {run.path}")
+        else:
+            run = cls.at(path)
+        if run.is_of_earlier_build():
+            log.warning(f"The run {run.path} is of an earlier build of its store.")
+        return run
+
+    @classmethod
+    def at(cls, folder: Path) -> "Run":
+        """Open the run in this very folder."""
+        if (folder / RECORD).is_file():
+            return cls(folder, read_record(folder / RECORD))
+        if (folder / PLAN).is_file():
+            raise InputError(f"{folder} is an unfinished run. Finish it with mgmi fit --resume.")
+        raise InputError(f"{folder} is neither a run nor a store. Make one with mgmi fit.")
+
+    @property
+    def store(self) -> Path | None:
+        """The store that it lies in, if any."""
+        for runs in (self.path.parent, self.path.resolve().parent):
+            if runs.name == "runs" and (runs.parent / MANIFEST).is_file():
+                return runs.parent
+        return None
+
+    def is_of_earlier_build(self) -> bool:
+        """Say whether its store now has other data. A run needs no store, nor a sound one."""
+        try:
+            store = Store.open(self.store) if self.store else None
+        except (InputError, OSError):
+            return False
+        record = self.record
+        return store is not None and not store.has_data_of(record.fingerprint, record.price_levels)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -132,6 +161,25 @@ class Run:
         content = (self.path / name).read_bytes()
         self.record.verify(self.path, name, Checksum.of(content))
         return content
+
+
+def promoted_run(store: Path) -> Run | None:
+    if not (names := promoted(store)):
+        return None
+    if not ((folder := store / "runs" / names[-1]) / RECORD).is_file():
+        raise InputError(
+            f"the live run {folder} is missing. Restore it, or run mgmi promote {store} --back."
+        )
+    return Run.at(folder)
+
+
+def fits(store: Path, warn: bool = True) -> list[Run]:
+    """Return the runs that `mgmi fit` made, oldest first. There must be one."""
+    runs = finished_runs(store, warn)
+    if fitted := [run for run in runs if run.record.made_by == "fit"]:
+        return fitted
+    others = f", or name a run such as {runs[-1].path}" if runs else ""
+    raise InputError(f"{store} has no finished fit. Run mgmi fit {store}{others}.")
 
 
 def write_files(folder: Path, files: dict[str, bytes]) -> dict[str, int]:
