@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -60,6 +61,18 @@ class Encoded:
     """Added to the scores of a prefix's own items, one for each entry of `batch.seen`."""
     loss: Tensor | None = None
     """A training loss of the network's own, added to the cross-entropy."""
+
+
+@dataclass
+class Queries:
+    """All that a frozen network's scores need of a batch, for whichever items are asked for."""
+
+    vectors: Tensor
+    """(prefixes, width), to be multiplied with the items' keys."""
+    prefix: Tensor
+    item: Tensor
+    boost: Tensor
+    """(entries,) each is added to its prefix's score of its item. A pair may have several."""
 
 
 class ItemEmbedding(nn.Embedding):
@@ -154,14 +167,26 @@ class Network(Model):
         self.frozen_table = self.embed(None).detach()
         self.frozen_keys = self.keys(self.frozen_table).contiguous()
 
-    def score(self, batch: Batch) -> Tensor:
+    def queries(self, batch: Batch) -> Queries:
         table, past = self.frozen_table, self.inputs.past_items(batch)
         encoded = self(
             table.index_select(0, batch.items), table.index_select(0, past), batch, table
         )
-        scores = linear(encoded.queries, self.frozen_keys)
-        if encoded.boosts is not None:
-            scores[batch.seen.prefix, batch.seen.item] += encoded.boosts
+        if encoded.boosts is None:
+            return Queries(encoded.queries, past[:0], past[:0], encoded.queries[:0, 0])
+        return Queries(encoded.queries, batch.seen.prefix, batch.seen.item, encoded.boosts)
+
+    def score_items(self, queries: Queries, items: Tensor | None) -> Tensor:
+        """Score (prefixes, any number) items, or with None all, before `temper_unclicked`."""
+        if items is None:
+            scores = linear(queries.vectors, self.frozen_keys)
+            return scores.index_put_((queries.prefix, queries.item), queries.boost, accumulate=True)
+        scores = (F.embedding(items, self.frozen_keys) * queries.vectors[:, None]).sum(2)
+        boosted = items.index_select(0, queries.prefix) == queries.item[:, None]
+        return scores.index_add_(0, queries.prefix, boosted * queries.boost[:, None])
+
+    def score(self, batch: Batch) -> Tensor:
+        scores = self.score_items(self.queries(batch), None)
         if len(self.unclicked):
             self.temper_unclicked(scores)
         return scores

@@ -147,6 +147,11 @@ class History:
         return np.bincount(self.sessions.indices, minlength=self.item_count)
 
     @cached_property
+    def unclicked_items(self) -> NDArray[np.int32]:
+        """The items that only the catalogue lists."""
+        return np.flatnonzero(self.clicks_per_item == 0).astype(np.int32)
+
+    @cached_property
     def clock(self) -> int | None:
         """The present moment, if the sessions' times tell their ages.
 

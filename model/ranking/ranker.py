@@ -1,6 +1,6 @@
 """From predictions to scores, in the same stages for evaluation and for serving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.dataset.targets import CONTEXT, Targets
 from mgmi.features.ranking.profiles import profiles_of
 from mgmi.features.ranking.signals import Signals
-from mgmi.features.ranking.top_k import ranks_of, top_items
+from mgmi.features.ranking.top_k import ranks_of
 from mgmi.model.base import Model
 from mgmi.model.ranking.reranker import Reranker
+from mgmi.model.ranking.retrieval import ExactScores, Scores
 from mgmi.model.ranking.scoring import for_each_chunk, scores_of
 
 
@@ -22,10 +23,15 @@ class Retrieved(NamedTuple):
     """The model's scores, and the predictions as the model was given them."""
 
     targets: Targets
-    scores: NDArray[np.float32]
-    """(targets, items). An item that must not be recommended has -inf."""
+    """Either all have a context, or none has."""
+    scores: Scores
     from_past: bool
     """Whether the visitors' latest items stood in for the clicks."""
+
+    @property
+    def informed(self) -> bool:
+        """Whether the model had anything to go on. Otherwise these are the bestsellers."""
+        return bool(self.targets.stops[0] > self.targets.starts[0])
 
 
 @dataclass(frozen=True)
@@ -50,24 +56,26 @@ class Ranker:
     ) -> None:
         """Score the targets in chunks, and call `work` with each and its rows of `targets`."""
 
-        def score(chunk: Targets, rows: slice) -> None:
-            from_past = (chunk.lengths == 0) & chunk.returning
-            for kind in np.unique(from_past):
-                at = np.flatnonzero(from_past == kind)
-                work(self.retrieve(chunk[at], bool(kind)), rows.start + at)
+        def score(chunk: Targets, span: slice) -> None:
+            rows, returns = np.arange(span.start, span.stop), (chunk.lengths == 0) & chunk.returning
+            for some, their_rows, from_past in split(chunk, rows, returns):
+                given = self.as_given(some, from_past)
+                for part, at, _ in split(given, their_rows, given.lengths > 0):
+                    work(self.retrieve(part, from_past), at)
 
         for_each_chunk(self.model, targets, score)
 
-    def retrieve(self, targets: Targets, from_past: bool) -> Retrieved:
-        baskets = self.model.history.baskets
+    def as_given(self, targets: Targets, from_past: bool) -> Targets:
+        """Return the predictions with the contexts that the model is to read."""
         if from_past:
             targets = targets.with_contexts(self.latest_items(targets))
-        if baskets:
-            targets = targets.unordered()
-        scores = scores_of(self.model, targets)
-        if baskets and not from_past:  # The rest of a basket is never what it holds already.
-            held = targets.so_far()
-            scores[held.owners(), held.indices] = -np.inf
+        return targets.unordered() if self.model.history.baskets else targets
+
+    def retrieve(self, targets: Targets, from_past: bool) -> Retrieved:
+        history = self.model.history
+        scores = ExactScores(scores_of(self.model, targets), history.unclicked_items)
+        if history.baskets and not from_past:  # The rest of a basket is never what it holds.
+            scores.exclude(targets.so_far())
         return Retrieved(targets, scores, from_past)
 
     def latest_items(self, targets: Targets) -> Sessions:
@@ -81,7 +89,8 @@ class Ranker:
 
     def rerank(self, retrieved: Retrieved) -> None:
         """Rewrite the scores of the best candidates, if there is a re-ranker for such targets."""
-        if reranker := self.visitor_reranker if retrieved.from_past else self.reranker:
+        reranker = self.visitor_reranker if retrieved.from_past else self.reranker
+        if reranker and retrieved.informed:
             reranker.rerank(retrieved.targets, retrieved.scores)
 
     def rank(
@@ -97,15 +106,27 @@ class Ranker:
         tops = np.empty((stages, len(targets), k), np.int32)
 
         def rank(part: Retrieved, rows: NDArray[np.int64]) -> None:
+            assert isinstance(part.scores, ExactScores)
             for stage in range(stages):
                 if stage:
                     self.rerank(part)
-                ranks[stage, rows] = ranks_of(part.scores, part.targets.items)
-                tops[stage, rows] = top_items(part.scores, k)
+                ranks[stage, rows] = ranks_of(part.scores.matrix, part.targets.items)
+                tops[stage, rows] = part.scores.top(k)
             advance(len(rows))
 
         self.each_part(targets, rank)
         return ranks, tops
+
+
+def split(
+    targets: Targets, rows: NDArray[np.int64], marked: NDArray[np.bool_]
+) -> Iterator[tuple[Targets, NDArray[np.int64], bool]]:
+    """Yield the marked targets and the others, with their rows and their mark, if there are any."""
+    if np.count_nonzero(marked) in (0, len(marked)):
+        yield targets, rows, bool(marked[0])
+    else:
+        yield targets[~marked], rows[~marked], False
+        yield targets[marked], rows[marked], True
 
 
 def rank_targets(model: Model, targets: Targets) -> NDArray[np.int32]:

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.ranking.signals import Signals
-from mgmi.features.ranking.top_k import NONE, top_items
+from mgmi.features.ranking.top_k import NONE
 from mgmi.model.nn.hardware import linear
+from mgmi.model.ranking.retrieval import Scores
 
 FROM_MODEL = 88
 FROM_UNCLICKED = 8
@@ -45,7 +46,6 @@ class Reranker(nn.Module):
 
     def use(self, signals: Signals) -> None:
         self.signals = signals
-        self.unclicked = np.flatnonzero(signals.history.clicks_per_item == 0).astype(np.int32)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(..., width) -> (...): a correction to the model's log-probability, added to it."""
@@ -55,14 +55,13 @@ class Reranker(nn.Module):
         hidden = linear(hidden, self.second.weight, self.second.bias).relu_()
         return inputs[..., 0] + self.last(hidden)[..., 0]
 
-    def shortlist(self, targets: Targets, scores: NDArray[np.float32]) -> Shortlist:
+    def shortlist(self, targets: Targets, scores: Scores) -> Shortlist:
         """For targets that have a context."""
-        proposed = top_items(scores, FROM_MODEL)
-        if len(self.unclicked):
-            best = top_items(scores.take(self.unclicked, 1), FROM_UNCLICKED)
-            proposed = np.hstack([proposed, np.where(best == NONE, NONE, self.unclicked[best])])
+        proposed = scores.top(FROM_MODEL)
+        if len(self.signals.history.unclicked_items):
+            proposed = np.hstack([proposed, scores.top_unclicked(FROM_UNCLICKED)])
         items, signals = self.signals(targets, proposed)
-        own = np.take_along_axis(scores, items, 1)
+        own = scores.at(items)
         items[own == -np.inf] = NONE  # Filtered out, and brought back by the signals.
         gap = np.subtract(own, own[:, :1], out=np.full_like(own, -30), where=items != NONE)
         gap = np.maximum(gap, -30)
@@ -75,17 +74,12 @@ class Reranker(nn.Module):
         return Shortlist(items, inputs)
 
     @torch.inference_mode()
-    def rerank(self, targets: Targets, scores: NDArray[np.float32]) -> None:
+    def rerank(self, targets: Targets, scores: Scores) -> None:
         """Rewrite the scores of each prefix's candidates, above those of all other items.
 
         A score of -inf stays so.
         """
-        rows = np.flatnonzero(targets.lengths > 0)
-        if len(rows):
-            informed = scores if len(rows) == len(scores) else scores[rows]
-            items, inputs = self.shortlist(targets[rows], informed)
-            logits = self(torch.from_numpy(inputs)).numpy()
-            row, place = np.nonzero(items != NONE)
-            least = np.where(items == NONE, np.inf, logits).min(1)
-            lift = scores[rows, items[:, 0]] + 1 - least
-            scores[rows[row], items[row, place]] = logits[row, place] + lift[row]
+        items, inputs = self.shortlist(targets, scores)
+        logits = self(torch.from_numpy(inputs)).numpy()
+        least = np.where(items == NONE, np.inf, logits).min(1, keepdims=True)
+        scores.rewrite(items, logits + (scores.at(items[:, :1]) + 1 - least))

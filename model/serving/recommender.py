@@ -11,7 +11,7 @@ from mgmi.features.dataset.sessions import UNKNOWN
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
 from mgmi.features.io.frames import arrow_table
-from mgmi.features.ranking.top_k import NONE, top_items
+from mgmi.features.ranking.top_k import NONE
 from mgmi.model.nn.hardware import choose_device
 from mgmi.model.ranking.ranker import Retrieved
 from mgmi.model.runs.artifacts import Artifacts
@@ -169,15 +169,13 @@ class Recommender:
         best = Best(np.empty(shape, np.int32), np.empty(shape, np.float32), popular)
 
         def choose(part: Retrieved, rows: NDArray[np.int64]) -> None:
-            scores = part.scores
             if filters.blocked is not None:
-                scores += np.where(filters.blocked, np.float32(-np.inf), np.float32(0))
+                part.scores.block(filters.blocked)
             if filters.seen:
-                seen = targets[rows].so_far()
-                scores[seen.owners(), seen.indices] = -np.inf
+                part.scores.exclude(targets[rows].so_far())
             ranker.rerank(part)
-            best.items[rows] = top = top_items(scores, shape[1])
-            best.scores[rows] = scores[np.arange(len(top))[:, None], top]
+            best.items[rows] = top = part.scores.top(shape[1])
+            best.scores[rows] = part.scores.at(top)
 
         ranker.each_part(targets, choose)
         return best

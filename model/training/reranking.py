@@ -131,9 +131,8 @@ def examples(reranker: Reranker, model: Model, lessons: list[Lesson]) -> Example
     empty, right = np.ones(shape, np.bool_), np.zeros(shape, np.bool_)
 
     def fill(first: int, answers: Csr, part: Retrieved, rows: NDArray[np.int64]) -> None:
-        if len(informed := np.flatnonzero(part.targets.lengths)):
-            scores = part.scores if len(informed) == len(rows) else part.scores[informed]
-            shortlist, rows = reranker.shortlist(part.targets[informed], scores), rows[informed]
+        if part.informed:
+            shortlist = reranker.shortlist(part.targets, part.scores)
             inputs[first + rows] = torch.from_numpy(shortlist.inputs).half()
             empty[first + rows] = shortlist.items == NONE
             right[first + rows] = found_in(shortlist.items, answers.take(rows))
