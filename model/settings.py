@@ -97,9 +97,9 @@ class NetworkSettings(Settings):
     recent_last: float = Field(1.0, ge=0)
     """How far an epoch's order leans toward showing recent sessions last. 0: a plain shuffle."""
     catch_up_epochs: int = Field(3, ge=0)
-    """Passes over the validation period, once all is chosen on it."""
+    """Fine-tuning passes over the validation period, after every choice has been made on it."""
     dwell: bool = True
-    """End training with as many passes over its latest tenth, if validation gains from that."""
+    """Recency fine-tuning: as many passes over training's latest tenth, if validation gains."""
     train_on: Literal["targets", "every_click", "last_click"] = "targets"
     """What training predicts. With last_click, those clicks are also kept out of the graphs."""
 

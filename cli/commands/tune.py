@@ -55,7 +55,7 @@ def tune(
     for place in dict.fromkeys([*study.ranking[:SHOWN], 0]):
         trial = study.trials[place]
         changes = " ".join(f"{name}={value}" for name, value in trial.changes.items())
-        scores = map((trial.valid or {}).get, ("P@20", "MRR@20"))
+        scores = map(dict(trial.valid or {}).get, ("P@20", "MRR@20"))
         rows.append([place + 1, *scores, trial.seconds, changes or "none"])
     print_table(
         ["trial", "P@20", "MRR@20", "seconds", "changes"],

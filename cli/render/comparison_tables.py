@@ -6,8 +6,9 @@ from typing import Any
 from mgmi.cli.render.output import Table
 from mgmi.cli.render.scores import KINDS
 from mgmi.model.experiments.comparison import Comparison, Result
+from mgmi.model.runs.scores import Measure
 
-MEASURES = ("P@10", "MRR@10", "NDCG@10", "P@20", "MRR@20", "NDCG@20")
+MEASURES: tuple[Measure, ...] = ("P@10", "MRR@10", "NDCG@10", "P@20", "MRR@20", "NDCG@20")
 MAIN = ("P@20", "MRR@20")
 RIVALS = {"models": "the best other model", "sweep": "the best other value on validation"}
 
@@ -96,7 +97,7 @@ def name(comparison: Comparison, result: Result) -> str:
     return f"{result.label}, {states.get(result.reranked_runs, 'partly re-ranked')}"
 
 
-def with_margin(result: Result, measure: str) -> str:
+def with_margin(result: Result, measure: Measure) -> str:
     margin = f" ±{result.margins[measure]:.2f}" if result.margins else ""
     return f"{result.test[measure]:5.2f}{margin}"
 
@@ -109,7 +110,7 @@ def differences(result: Result, named: bool) -> list[str]:
     ]
 
 
-def beside_paper(result: Result, measure: str) -> str:
+def beside_paper(result: Result, measure: Measure) -> str:
     theirs = result.published.get(measure)
     return f"{result.test[measure]:5.2f} / {'-' if theirs is None else f'{theirs:.2f}'}"
 

@@ -6,15 +6,16 @@ from mgmi.cli.render.output import print_table
 
 if TYPE_CHECKING:
     from mgmi.model.evaluation.evaluate import Evaluation
-    from mgmi.model.runs.record import Record, Scores
+    from mgmi.model.runs.record import Record
+    from mgmi.model.runs.scores import Accuracy, Scores, TargetKind
 
 MEASURES = ("P@10", "MRR@10", "P@20", "MRR@20")
-KINDS = {
+KINDS: "dict[TargetKind, str]" = {
     "repeat": "already in the session",
     "new": "new to the session",
     "new_items": "never clicked before",
 }
-ALL_KINDS = {
+ALL_KINDS: "dict[TargetKind, str]" = {
     "repeat": KINDS["repeat"],
     "repeat_of_last": "  the very last click",
     "repeat_of_earlier": "  an earlier one",
@@ -32,14 +33,22 @@ TASKS = {
 
 def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
     """The test scores by label: with the re-ranker first, if there is one."""
-    model, test = result.model, result.test or {}
+    model, test = result.model, result.test
+    assert test
     if result.test_without_rerank:
         return {f"{model}, re-ranked": test, model: result.test_without_rerank}
     return {model: test}
 
 
+def by_kind(test: "Scores") -> "dict[str, Accuracy]":
+    """Return the scores of each kind of target that occurs, by its label."""
+    found = {label: test[kind] for kind, label in ALL_KINDS.items() if kind in test}
+    return {label: scores for label, scores in found.items() if scores["targets"]}
+
+
 def print_scores(result: "Record | Evaluation") -> None:
-    test, rows = result.test or {}, stages(result)
+    rows = stages(result)
+    test = next(iter(rows.values()))
     print_table(
         ["model", *MEASURES],
         ([name, *map(scores.get, MEASURES)] for name, scores in (rows | result.baselines).items()),
@@ -51,9 +60,7 @@ def print_scores(result: "Record | Evaluation") -> None:
         if name in ("P@20", "MRR@20")
     ]
     print(f"\n{next(iter(rows))}, with 95% intervals: {', '.join(ranges)}")
-    kinds = {
-        label: test[kind] for kind, label in ALL_KINDS.items() if test.get(kind, {}).get("targets")
-    }
+    kinds = by_kind(test)
     print_table(
         ["kind of target", "targets", *MEASURES],
         ([label, *map(scores.get, ("targets", *MEASURES))] for label, scores in kinds.items()),

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from math import sqrt
 
 from mgmi.model.experiments.comparison import Comparison
-from mgmi.model.runs.record import Record, Scores
+from mgmi.model.runs.record import Record
+from mgmi.model.runs.scores import Scores
 
 BASELINES = {
     "pop": "Recommends the most clicked items to everyone.",

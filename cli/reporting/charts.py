@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import altair as alt
 import vl_convert
 
+from mgmi.model.runs.scores import Measure
+
 Chart = alt.TopLevelMixin
 Rows = Iterable[Mapping[str, object]]
 
 INK, MUTED, GRID, PALE = "#1e293b", "#64748b", "#e8edf3", "#b6c2d2"
 BLUE, ORANGE, GREEN = "#3457d5", "#c75f14", "#1a9e8f"
-MEASURES = {"P@20": BLUE, "MRR@20": ORANGE}
+MEASURES: dict[Measure, str] = {"P@20": BLUE, "MRR@20": ORANGE}
 WIDTH, HEIGHT, ROW = 320, 170, 38
 LINE, LETTER = 15, 7.5
 """The height of a row's label, and the mean width of its letters in a wide font."""
@@ -115,7 +117,7 @@ def measures(scores: Mapping[str, Mapping[str, Any]], title: str) -> Chart:
     base = plot(rows).encode(
         alt.X("label:O").sort(None).title(title).axis(labelOverlap=True),
         alt.Y("value:Q").title("percent").scale(domain=[-room, highest + room], nice=False),
-        colours("measure", MEASURES),
+        colours("measure", dict(MEASURES.items())),
     )
     layers = [base.mark_line(point={"size": 40, "opacity": 1}, strokeWidth=2)]
     if forms := [form for most, form in POINT_FORMATS.items() if len(scores) <= most]:

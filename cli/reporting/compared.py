@@ -9,6 +9,7 @@ from mgmi.cli.reporting.charts import MEASURES, MUTED, Estimate, intervals, meas
 from mgmi.cli.reporting.page import Card, Section
 from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.experiments.comparison import Comparison, Result
+from mgmi.model.runs.scores import Measure
 
 ORDER = ("models", "ablation", "additions", "sweep")
 
@@ -51,7 +52,7 @@ def ranking_card(comparison: Comparison, fitted: Result | None) -> Card:
         notes[0] = f"The compared models: {notes[0]}"
         notes.insert(0, f"In colour is this report's run, {fitted.runs[0]}, on the same targets.")
 
-    def estimates(measure: str, colour: str) -> list[Estimate]:
+    def estimates(measure: Measure, colour: str) -> list[Estimate]:
         return [
             Estimate(
                 label,

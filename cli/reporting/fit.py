@@ -1,5 +1,7 @@
 """A run's charts: its scores, its learning curves, and where it is right."""
 
+from collections.abc import Mapping
+
 import altair as alt
 import polars as pl
 
@@ -13,7 +15,8 @@ from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.experiments.comparison import Result
 from mgmi.model.experiments.results import RunResult, summarise
 from mgmi.model.experiments.variants import Variant
-from mgmi.model.runs.record import TEST_RANKS, Record, Run, Scores
+from mgmi.model.runs.record import TEST_RANKS, Record, Run
+from mgmi.model.runs.scores import Accuracy, Scores
 
 PRICE_BANDS = 10
 TERMS = {
@@ -50,7 +53,7 @@ def as_result(store: Store, run: Run) -> Result:
     return results[0]
 
 
-def scores_table(name: str, scores: dict[str, Scores]) -> Table:
+def scores_table(name: str, scores: Mapping[str, Accuracy]) -> Table:
     columns = ("targets", *MEASURES)
     return Table([name, *columns], [(k, *map(each.get, columns)) for k, each in scores.items()])
 
@@ -60,9 +63,10 @@ def measured_on(record: Record) -> str:
 
 
 def test_scores(record: Record, baselines: dict[str, Scores]) -> list[Card]:
-    test, own = record.test or {}, stages(record)
+    own = stages(record)
+    test = next(iter(own.values()))
 
-    def card(title: str, scope: str, models: dict[str, Scores]) -> Card:
+    def card(title: str, scope: str, models: Mapping[str, Accuracy]) -> Card:
         rows = [(k, v["P@20"], BLUE if k in own else PALE) for k, v in models.items()]
         rows.sort(key=lambda row: -row[1])
         count = next(iter(models.values()))["targets"]
@@ -88,7 +92,7 @@ def test_scores(record: Record, baselines: dict[str, Scores]) -> list[Card]:
 
 
 def where_right(store: Store, run: Run) -> list[Card]:
-    def card(name: str, bands: dict[str, Scores], axis: str, notes: list[str]) -> Card:
+    def card(name: str, bands: dict[str, Accuracy], axis: str, notes: list[str]) -> Card:
         bands = {label: scores for label, scores in bands.items() if scores["targets"]}
         chart, tables = measures(bands, axis), [scores_table(name, bands)]
         return Card(f"Accuracy by {name}", measured_on(run.record), [chart], tables, notes)
@@ -109,7 +113,7 @@ def where_right(store: Store, run: Run) -> list[Card]:
     return cards
 
 
-def by_price_band(targets: pl.DataFrame) -> dict[str, Scores]:
+def by_price_band(targets: pl.DataFrame) -> dict[str, Accuracy]:
     levels, ranks = targets["price_level"].to_numpy(), targets["rank"].fill_null(0).to_numpy()
     top, bands = int(levels.max()), {}
     size = top // PRICE_BANDS + 1

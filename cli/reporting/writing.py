@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from mgmi.cli.reporting.baselines import baseline_scores, lead_sentence
+from mgmi.cli.reporting.charts import MEASURES
 from mgmi.cli.reporting.compared import comparisons_section
 from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
@@ -74,7 +75,7 @@ def store_page(store: Store, run_name: str | None, category: str | None) -> Page
     baselines, fitted = baseline_scores(run.record, compared), None
     if (test := run.record.test) and test["targets"]:
         page.summary = lead_sentence(run.record.model, test, baselines)
-        page.figures |= {f"{k}, all targets": f"{test[k]:.2f}%" for k in ("P@20", "MRR@20")}
+        page.figures |= {f"{k}, all targets": f"{test[k]:.2f}%" for k in MEASURES}
         fitted = as_result(store, run) if compared else None
     page.sections = [
         fit_section(store, run, baselines),

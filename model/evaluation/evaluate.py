@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from os import PathLike
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,8 @@ from mgmi.model.progress import progress_bar
 from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.plan import require_targets
-from mgmi.model.runs.record import Run, Scores
+from mgmi.model.runs.record import Run
+from mgmi.model.runs.scores import Scores, TargetKind, Task, TaskScores
 from mgmi.model.settings import Settings
 
 log = logging.getLogger("mgmi")
@@ -40,7 +42,7 @@ class Evaluation:
     """With the re-ranker, if the run has one."""
     test_without_rerank: Scores | None
     baselines: dict[str, Scores]
-    tasks: dict[str, Scores]
+    tasks: dict[Task, TaskScores]
     """For the rest of a basket and a visitor's next session: each list's scores."""
     ranks: pl.DataFrame
     """A row for each target. A null rank is an item that the model does not know: a miss."""
@@ -119,14 +121,15 @@ def score_sessions(
         log.info(f"Left out {cut:,} test targets, from the ends of sessions as long as a robot's.")
     kinds = kinds_of(test, clicks, history)
 
-    def scores(ranks: NDArray[np.int32]) -> Scores:
+    def scores(ranks: NDArray[np.int32], **more: object) -> Scores:
         by_kind = {kind: accuracy(ranks[rows]) for kind, rows in kinds.items()}
-        return accuracy(ranks) | {"intervals": intervals(ranks, targets.rows)} | by_kind
+        whole = {**accuracy(ranks), "intervals": intervals(ranks, targets.rows)}
+        return cast(Scores, whole | by_kind | more)
 
     with progress_bar("Scoring", len(targets)) as advance:
         ranks, tops = ranker.rank(targets, max(CUTOFFS), advance)
     results = [
-        scores(stage) | coverage(top, history.item_count) | {"robot_targets": cut}
+        scores(stage, **coverage(top, history.item_count), robot_targets=cut)
         for stage, top in zip(ranks, tops, strict=True)
     ]
     table = pl.DataFrame({
@@ -152,12 +155,12 @@ def score_sessions(
     )
 
 
-def kinds_of(test: HeldOut, clicks: Csr, history: History) -> dict[str, NDArray[np.bool_]]:
+def kinds_of(test: HeldOut, clicks: Csr, history: History) -> dict[TargetKind, NDArray[np.bool_]]:
     """Say which targets are of each kind. `clicks` are the sessions, with no item unknown."""
     targets, places = test.targets, test.places
     repeat = ~clicks.first_occurrences()[places]
     of_last = clicks.indices[places] == clicks.indices[places - 1]
-    kinds = {
+    kinds: dict[TargetKind, NDArray[np.bool_]] = {
         "repeat": repeat,
         "repeat_of_last": of_last,
         "repeat_of_earlier": repeat & ~of_last,

@@ -5,13 +5,12 @@ from numpy.typing import NDArray
 
 from mgmi.model.evaluation.bootstrap import FEWEST_SESSIONS
 from mgmi.model.evaluation.metrics import per_target
+from mgmi.model.runs.scores import Interval, Measure
 
 Z = 1.96
 
 
-def intervals(
-    ranks: NDArray[np.integer], sessions: NDArray[np.integer]
-) -> dict[str, dict[str, float]]:
+def intervals(ranks: NDArray[np.integer], sessions: NDArray[np.integer]) -> dict[Measure, Interval]:
     """Return `low` and `high` for each measure. `sessions` says which one each target is in."""
     if not len(ranks):
         return {}
@@ -21,7 +20,7 @@ def intervals(
 
 def wilson(
     values: NDArray[np.floating], owners: NDArray[np.integer], counts: NDArray[np.integer]
-) -> dict[str, float]:
+) -> Interval:
     """Return Wilson's interval, for as many independent trials as would vary as the sessions do.
 
     Where they are too few to tell, or do not vary at all, each session counts as one trial.

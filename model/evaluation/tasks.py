@@ -17,7 +17,7 @@ from mgmi.features.ranking.top_k import top_items
 from mgmi.model.evaluation.metrics import LIST_LENGTH, list_accuracy
 from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.ranking.scoring import CELLS
-from mgmi.model.runs.record import Scores
+from mgmi.model.runs.scores import Task, TaskScores
 
 GIVEN = 3
 """The items of a basket from which its rest is predicted. A store has them in a random order."""
@@ -27,9 +27,10 @@ COSINES = 1 << 24
 Baseline = Callable[[Targets], NDArray[np.float32]]
 
 
-def score_tasks(name: str, ranker: Ranker, test: HeldOut, clicks: Csr) -> dict[str, Scores]:
+def score_tasks(name: str, ranker: Ranker, test: HeldOut, clicks: Csr) -> dict[Task, TaskScores]:
     """Score the tasks that apply. `clicks` are the test sessions, with no item unknown."""
-    history, tasks = ranker.model.history, {}
+    history = ranker.model.history
+    tasks: dict[Task, TaskScores] = {}
     sizes = clicks.keep(clicks.first_occurrences()).lengths
     large = np.flatnonzero((sizes > GIVEN) & history.baskets)
     if not len(large) and not len(test.returning()):
@@ -39,7 +40,9 @@ def score_tasks(name: str, ranker: Ranker, test: HeldOut, clicks: Csr) -> dict[s
     def best(targets: Targets) -> NDArray[np.int32]:
         return ranker.rank(targets, LIST_LENGTH)[1][-1]
 
-    def scored(lists: dict[str, NDArray[np.int32]], rows: NDArray[np.int64], given: int) -> Scores:
+    def scored(
+        lists: dict[str, NDArray[np.int32]], rows: NDArray[np.int64], given: int
+    ) -> TaskScores:
         sessions = test.log.clicks.take(rows)
         rest = sessions.keep(ranges(0 * rows, sessions.lengths) >= given)
         each = {key: list_accuracy(top, rest, sizes[rows] - given) for key, top in lists.items()}

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from mgmi.features.io.frozen import Frozen
-from mgmi.model.runs.record import Scores
+from mgmi.model.runs.scores import Accuracy, AsSaved, Scores
 
 log = logging.getLogger("mgmi")
 
@@ -40,8 +40,8 @@ class Result(Frozen):
     reranked_runs: int
     """How many of those count with their re-ranker."""
     seconds: float
-    valid: Scores
-    test: Scores
+    valid: AsSaved[Accuracy]
+    test: AsSaved[Scores]
     """As in a run's record, and under `by_length` the same by the clicks before the target."""
     margins: dict[str, float]
     """The 95% interval of a test measure is its mean, plus or minus this."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import hypot
 from statistics import fmean, stdev
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,10 @@ from mgmi.model.evaluation.metrics import accuracy, per_target, selection_metric
 from mgmi.model.experiments.comparison import Difference, Kind, Result, Verdict
 from mgmi.model.experiments.published import published
 from mgmi.model.experiments.variants import FULL, Variant
-from mgmi.model.runs.record import TEST_RANKS, Run, Scores
+from mgmi.model.runs.record import TEST_RANKS, Run
+from mgmi.model.runs.scores import Measure, Scores
+
+T = TypeVar("T", bound=Mapping[str, Any])
 
 LENGTHS = {"1": (1, 1), "2": (2, 2), "3-5": (3, 5), "6-10": (6, 10), "11+": (11, np.inf)}
 """Bands of the number of clicks before a target."""
@@ -28,13 +32,14 @@ class RunResult:
     scores: Scores
     counts: NDArray[np.int64]
     """Each test session's number of targets."""
-    sums: Mapping[str, NDArray[np.number]]
+    sums: Mapping[Measure, NDArray[np.number]]
     """For each measure, its sum over each test session's targets."""
 
     @classmethod
     def read(cls, run: Run, rerank: bool) -> "RunResult":
         record = run.record
-        scores = (None if rerank else record.test_without_rerank) or record.test or {}
+        scores = (None if rerank else record.test_without_rerank) or record.test
+        assert scores
         columns = ["session_num", "position", "rank" if rerank else "rank_without_rerank"]
         table = pl.read_parquet(run.read(TEST_RANKS), columns=columns).fill_null(0)
         sessions, lengths, ranks = (table[name].to_numpy() for name in columns)
@@ -83,19 +88,19 @@ def summarise(
     return results, len(counts)
 
 
-def mean_scores(each: list[Scores]) -> Scores:
-    means: Scores = {}
+def mean_scores(each: list[T]) -> T:
+    means: dict[str, Any] = {}
     for name, first in each[0].items():
         values = [scores[name] for scores in each]
         if isinstance(first, dict):
             means[name] = mean_scores(values)
         else:
             means[name] = first if name == "targets" else fmean(values)
-    return means
+    return cast(T, means)
 
 
 def add_intervals(
-    kind: Kind, results: list[Result], errors: dict[tuple[str, str], NDArray[np.float64]]
+    kind: Kind, results: list[Result], errors: dict[tuple[str, Measure], NDArray[np.float64]]
 ) -> None:
     """Fill in margins and differences, from the bootstrap errors of each label and measure."""
     by_label = {result.label: result for result in results}
@@ -107,7 +112,7 @@ def add_intervals(
             result.differences[measure] = difference(result, other, measure, paired)
 
 
-def reference(kind: Kind, others: list[Result], measure: str) -> Result | None:
+def reference(kind: Kind, others: list[Result], measure: Measure) -> Result | None:
     """Return the result to take a difference from. `others` are best first."""
     if kind == "models":
         return max(others, key=lambda other: other.test[measure], default=None)
@@ -116,7 +121,9 @@ def reference(kind: Kind, others: list[Result], measure: str) -> Result | None:
     return next((other for other in others if other.label == FULL), None)
 
 
-def difference(result: Result, other: Result, measure: str, session_margin: float) -> Difference:
+def difference(
+    result: Result, other: Result, measure: Measure, session_margin: float
+) -> Difference:
     """Return the paired difference. Its interval covers the variance of sessions and of seeds."""
     points = result.test[measure] - other.test[measure]
     sides = [(each.seed_deviations.get(measure, 0), len(each.runs)) for each in (result, other)]

@@ -9,7 +9,7 @@ from itertools import count
 from os import PathLike, fspath
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pydantic import ValidationError
@@ -24,7 +24,8 @@ from mgmi.model.experiments.reuse import digest
 from mgmi.model.experiments.search_space import search_space
 from mgmi.model.nn.hardware import Device, choose_device, training_resources
 from mgmi.model.runs.plan import make_plan, require_targets
-from mgmi.model.runs.record import Plan, Scores
+from mgmi.model.runs.record import Plan
+from mgmi.model.runs.scores import Accuracy, AsSaved
 from mgmi.model.settings import Recipe
 from mgmi.model.training.selection import validate
 
@@ -43,7 +44,7 @@ class Trial(Frozen):
     changes: dict[str, Any]
     """Where its settings differ from the study's plan."""
     seconds: float
-    valid: Scores | None
+    valid: AsSaved[Accuracy] | None
     """None if the time ran out first. Empty if training failed."""
 
 
@@ -163,7 +164,7 @@ def next_trial(store: Store, study: Study, device: torch.device, deadline: float
     except InputError as error:
         if first:
             raise
-        valid, outcome = {}, str(error)
+        valid, outcome = cast(Accuracy, {}), str(error)
     log.info(f"{title}: {outcome}")
     return Trial(changes=changes, seconds=perf_counter() - start, valid=valid)
 

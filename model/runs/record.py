@@ -15,13 +15,11 @@ from mgmi.features.io.frozen import Frozen
 from mgmi.features.store.manifest import MANIFEST
 from mgmi.features.store.store import Store
 from mgmi.model.runs.live import promoted
+from mgmi.model.runs.scores import Accuracy, AsSaved, Scores, Task, TaskScores
 
 log = logging.getLogger("mgmi")
 
 RECORD, PLAN, TEST_RANKS = "run.json", "plan.json", "test_ranks.parquet"
-
-Scores = dict[str, Any]
-"""`targets`, P@K, MRR@K and NDCG@K; for test, the same again for each kind of target."""
 
 
 class Plan(Frozen):
@@ -43,7 +41,7 @@ class Plan(Frozen):
 class Epoch(Frozen):
     loss: float
     seconds: float
-    valid: Scores
+    valid: AsSaved[Accuracy]
 
 
 class Record(Plan, Listing):
@@ -69,12 +67,12 @@ class Record(Plan, Listing):
     best_epoch: int | None
     """From 1."""
     reranked: bool
-    valid: Scores
+    valid: AsSaved[Accuracy]
     """The model alone, before it learned from the validation period."""
-    test: Scores | None
-    test_without_rerank: Scores | None
-    baselines: dict[str, Scores]
-    tasks: dict[str, Scores]
+    test: AsSaved[Scores] | None
+    test_without_rerank: AsSaved[Scores] | None
+    baselines: dict[str, AsSaved[Scores]]
+    tasks: dict[Task, AsSaved[TaskScores]]
     """For the rest of a basket and a visitor's next session: the scores of the model's lists."""
     build: dict[str, Any]
     """The settings that the store was built with."""

@@ -89,9 +89,9 @@ class Holdout:
         ideal = per_target(
             np.arange(len(self.owners)) - np.searchsorted(self.owners, self.owners) + 1
         )
-        for k in CUTOFFS:
-            recall = np.bincount(self.owners, found[f"P@{k}"]) / np.bincount(self.owners)
-            gain, best = (np.bincount(self.owners, each[f"NDCG@{k}"]) for each in (found, ideal))
+        for k, (hit, _, ndcg) in CUTOFFS.items():
+            recall = np.bincount(self.owners, found[hit]) / np.bincount(self.owners)
+            gain, best = (np.bincount(self.owners, each[ndcg]) for each in (found, ideal))
             result[f"Recall@{k}"] = float(recall.mean())
             result[f"NDCG@{k}"] = float((100 * gain / best).mean())
         return result

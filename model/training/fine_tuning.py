@@ -15,7 +15,7 @@ from mgmi.model.training.trainer import Trainer, training_targets
 log = logging.getLogger("mgmi")
 
 LATEST = 0.1
-"""The share of the training sessions that a network dwells on."""
+"""The share of the training sessions that recency fine-tuning shows again."""
 
 FIRM, GENTLE = (1.0, 0.5), (0.3, 1.0)
 """The share of the learning rate to start from, and older targets shown for each recent one."""
@@ -24,18 +24,20 @@ FIRM, GENTLE = (1.0, 0.5), (0.3, 1.0)
 def fine_tune_on_recent(
     network: Network, trained: Network, state: TrainingState, valid: Targets, seed: int
 ) -> bool:
-    """Where tastes drift, a network gains from ending on the latest sessions. Make `network` a
-    copy of `trained` that does, and say whether validation agrees.
+    """Make `network` a copy of `trained` that is fine-tuned on the latest training sessions, and
+    return whether that gains on validation. It does where tastes drift.
 
-    This rehearses `fine_tune_on_later`, so that a re-ranker is fitted on the kind of network that
-    it will serve.
+    `fine_tune_on_later` then uses the same schedule, so that a re-ranker is fitted on the kind of
+    network that it will serve.
     """
     first = int(trained.history.sessions.rows * (1 - LATEST))
     fine_tune(first, network, trained, state, FIRM, seed + 1)
     before = selection_metric(state.epochs[state.best - 1].valid)
     gain = selection_metric(accuracy(rank_targets(network, valid))) - before
     verdict = "kept" if gain > 0 else "undone"
-    log.info(f"Dwelling on the latest sessions changes P@20 + MRR@20 by {gain:+.2f}: {verdict}.")
+    log.info(
+        f"Recency fine-tuning is {verdict}: it changes validation P@20 + MRR@20 by {gain:+.2f}."
+    )
     return gain > 0
 
 

@@ -15,7 +15,8 @@ from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import repeatable
 from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.registry import model_class
-from mgmi.model.runs.record import Plan, Scores
+from mgmi.model.runs.record import Plan
+from mgmi.model.runs.scores import Accuracy
 from mgmi.model.training.epochs import TrainingState, train
 from mgmi.model.training.fine_tuning import fine_tune_on_later, fine_tune_on_recent
 
@@ -78,7 +79,9 @@ def select_model(
     return Selection(plan, model, state)
 
 
-def validate(store: Store, plan: Plan, device: torch.device, deadline: float = math.inf) -> Scores:
+def validate(
+    store: Store, plan: Plan, device: torch.device, deadline: float = math.inf
+) -> Accuracy:
     """The planned model's accuracy on validation. Nothing is written, and test is not read."""
     model = select_model(store, plan, device, None, deadline).model
     return accuracy(rank_targets(model, validation(store, model).targets))
