@@ -34,10 +34,18 @@ class Shop:
 
 
 def sample(folder: str | PathLike[str], events: int = 80_000, seed: int = 0) -> Path:
-    """Write a log of `events` rows into `folder`, and return its path.
+    """Write a made-up log in the layout of the Cosmetics data.
 
     About a third of the rows are carts and purchases. Each session keeps to a price level across
     categories, and to one category across price levels. Some items go on sale during the month.
+
+    Args:
+        folder: Where to write it.
+        events: The number of rows, 1,000 or more.
+        seed: The same seed gives the same log.
+
+    Returns:
+        The path of the file written.
     """
     if events < 1_000 or seed < 0:
         raise InputError("a sample needs --events of 1,000 or more, and a --seed of 0 or more.")

@@ -61,7 +61,14 @@ class TagStore:
 
     @classmethod
     def open(cls, out: str | PathLike[str]) -> Self:
-        """Open the tag folder `out`, or raise InputError if it is none or is damaged."""
+        """Open a tag folder.
+
+        Args:
+            out: The folder that `fit_tags` wrote.
+
+        Returns:
+            A view of it as it is now.
+        """
         return cls(StoreFiles(Path(out), TagManifest))
 
     def __fspath__(self) -> str:
@@ -75,7 +82,14 @@ class TagStore:
         return whole or (folder / PENDING / MARKER).is_file()
 
     def table(self, name: str) -> "pl.DataFrame":
-        """Read one of the tables that `TABLES` names."""
+        """Read a table.
+
+        Args:
+            name: One of `TABLES`.
+
+        Returns:
+            The whole table.
+        """
         import polars as pl
 
         if name not in TABLES:

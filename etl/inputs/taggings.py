@@ -40,9 +40,20 @@ def read_tags(
     time_format: str | None = None,
     encoding: str = "utf-8",
 ) -> TagLog:
-    """Read a file, a folder or a data frame. `user`, `item`, `tag` and `time` name its columns.
+    """Read rows of user, resource and tag.
 
-    `tag_names` is a file of two columns, tag ids and their names. In a folder it need not be given.
+    Args:
+        raw: A file, a folder, or a Polars, pandas or Arrow table.
+        user: The column of user ids. Like the next three, it is by default found by its name.
+        item: The column of resource ids.
+        tag: The column of tags, or of their ids.
+        time: The column of times, or the columns that together hold them.
+        tag_names: A file of two columns, tag ids and their names. In a folder it is found.
+        time_format: How the times are written, as for `build`.
+        encoding: The files' text encoding.
+
+    Returns:
+        The distinct taggings, to give to `fit_tags` or `compare_tags`.
     """
     settings = Settings.of(
         user=user, item=item, time=time or [], time_format=time_format, encoding=encoding

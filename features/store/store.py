@@ -39,6 +39,14 @@ class Store:
 
     @classmethod
     def open(cls, out: str | PathLike[str]) -> Store:
+        """Open a store.
+
+        Args:
+            out: The folder that `build` wrote.
+
+        Returns:
+            A view of it as it is now. Each table is read on first use.
+        """
         if isinstance(out, Store):
             return out
         files = StoreFiles(Path(out), Manifest)
@@ -86,7 +94,14 @@ class Store:
         return pl.DataFrame(schema={**ids, "time": pl.Datetime("us"), "event": pl.String})
 
     def sql(self, query: str) -> pl.DataFrame:
-        """Run a query over the tables, and the views `clicks` and `runs`."""
+        """Run SQL over the tables, and the views `clicks` and `runs`.
+
+        Args:
+            query: One or more statements in DuckDB's dialect.
+
+        Returns:
+            The result of the last statement.
+        """
         import polars as pl
 
         from mgmi.features.store.views import execute, query_errors
@@ -96,7 +111,7 @@ class Store:
             return pl.DataFrame() if result is None else result.pl()
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A DuckDB connection with a view for each table."""
+        """Return a DuckDB connection with a view for each table."""
         from mgmi.features.store.views import open_views
 
         tables = [*TABLES, "visits"] if self.manifest.format_version > 1 else TABLES
@@ -111,7 +126,7 @@ class Store:
         return connection
 
     def split_range(self, split: Split) -> range:
-        """The session numbers of a split."""
+        """Return the session numbers of a split."""
         if split not in SPLITS:
             raise InputError(f'there is no split "{split}". Choose from: {", ".join(SPLITS)}.')
         counts = self.manifest.counts.splits
@@ -119,7 +134,14 @@ class Store:
         return range(start, start + counts[split].sessions)
 
     def history(self, until: Split) -> History:
-        """Return the sessions up to the end of a split, and the items known by then."""
+        """Cut the store at the end of a split.
+
+        Args:
+            until: "train", "valid" or "test".
+
+        Returns:
+            The sessions up to then, and the items known by then.
+        """
         from mgmi.features.dataset.history import History
 
         count, inputs = self.split_range(until).stop, self._inputs
@@ -151,7 +173,14 @@ class Store:
         return self._inputs.user_ids
 
     def with_price_levels(self, n: int) -> Store:
-        """This store as it would be if built with `n` price levels. Nothing is written."""
+        """Band the prices anew. Nothing is written.
+
+        Args:
+            n: The number of price levels.
+
+        Returns:
+            This store as it would be if built with that many.
+        """
         if not 1 <= n <= MAX_PRICE_LEVELS:
             raise InputError(f"price levels must be from 1 to {MAX_PRICE_LEVELS:,}, not {n}.")
         settings = self.manifest.settings | {"price_levels": n}

@@ -112,6 +112,9 @@ class Run:
         Args:
             path: A run's folder, or a store for its live run: the one that was promoted last or,
                 if none was, its latest fit.
+
+        Returns:
+            The run, with its record read and no weights loaded.
         """
         path = Path(path)
         if (path / MANIFEST).is_file():
@@ -153,7 +156,7 @@ class Run:
         return str(self.path)
 
     def read(self, name: str) -> bytes:
-        """One of its files, checked."""
+        """Return the content of one of its files, having verified its checksum."""
         if not (self.path / name).is_file():
             raise Record.missing(self.path, name)
         content = (self.path / name).read_bytes()

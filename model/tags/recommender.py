@@ -84,7 +84,14 @@ class TagRecommender:
 
     @classmethod
     def load(cls, out: str | PathLike[str]) -> TagRecommender:
-        """Load the recommender of the tag folder `out`."""
+        """Load the recommender of a tag folder.
+
+        Args:
+            out: The folder that `fit_tags` wrote.
+
+        Returns:
+            A recommender for that folder's users.
+        """
         return cls(TagStore.open(out))
 
     def recommend(self, user_id: str | int, k: int = 20) -> list[Recommendation]:
