@@ -1,6 +1,5 @@
 """Reading the sessions of `--sessions` a batch at a time, cleaned as `mgmi etl` cleans a log."""
 
-import glob
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,18 +11,16 @@ import duckdb
 import polars as pl
 
 from mgmi.etl.engines.engine import DuckEngine
-from mgmi.etl.inputs.remembered import PLAIN, remember
+from mgmi.etl.inputs.remembered import PLAIN, settings_of_file, settings_of_source
 from mgmi.etl.job import Job
-from mgmi.etl.reading.columns import Column, has_all, pick
+from mgmi.etl.reading.columns import has_all
 from mgmi.etl.reading.files import InputFile, find_files, frame_file
-from mgmi.etl.reading.layout import Layout
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES, events
 from mgmi.etl.sources.log import Log
 from mgmi.etl.transforms.cleaning import clean
 from mgmi.etl.transforms.ordering import NO_TIME
 from mgmi.features.errors import InputError
-from mgmi.features.io.database import identifier, literal
 
 MEMORY = 500 * 10**6
 """Bytes. Past this, reading spills to a temporary folder."""
@@ -96,66 +93,17 @@ def read_log(
     job: Job, files: list[InputFile], build: Mapping[str, Any], given: dict[str, Any]
 ) -> Log:
     """Read files in the layout of the run's source, or else as anyone's own log."""
+    build = {**build, "events": build.get("events") or SOURCES[job.source].events}
     if job.source != "events" and not set(given) & {"session", "user", "gap", "time", "event"}:
-        remember(job, files[0], build, given)
+        job.settings = settings_of_source(build, given)
         try:
             return SOURCES[job.source].read(job, files)
         except InputError:
             if not has_all(PLAIN, job.layouts(files[:1], PLAIN)[0].header):
                 raise
     job.source = "events"
-    remember(job, files[0], build, given)
-    spread = [a_row_for_each_click(job, file) for file in files]
-    log = events.read(job, spread)
-    if not log.has_times and set(spread) & set(files):  # A list is in order as it stands.
+    job.settings = settings_of_file(job, files[0], build, given)
+    log = events.read(job, files)
+    if not log.has_times and not log.loaded.has_lists:  # A list is in order as it stands.
         job.note(events.NO_TIMES)
     return log
-
-
-def a_row_for_each_click(job: Job, file: InputFile) -> InputFile:
-    """The file itself, or if it has a list `items` for each session, those lists spread out."""
-    of_log = events.log_columns(job.settings)
-    columns = {
-        "session_id": of_log.get("session_0", Column(("session_id",))),
-        "items": Column(("items", "item_ids")),
-        "user_id": of_log["user_id"],
-    }
-    [layout] = job.layouts([file], columns | {"item_id": of_log["item_id"]})
-    has_item = of_log["item_id"].find(layout.header) is not None
-    if has_item or columns["items"].find(layout.header) is None:
-        return file
-    spread = file.copy_in(job.scratch)
-    items = "coalesce(nullif(CAST(items AS VARCHAR[]), []), [NULL])"
-    ids = [
-        f"{alias} AS {identifier(columns[alias].names[0])}" for alias in ("session_id", "user_id")
-    ]
-    try:
-        rows = lists(job, layout, columns)
-        job.engine.export(
-            f"SELECT {', '.join(ids)}, unnest({items}) AS item_id FROM {rows}", spread.path
-        )
-    except duckdb.InvalidInputException as error:
-        raise InputError(f"{file.name} cannot be read. {str(error).splitlines()[0]}") from None
-    except duckdb.ConversionException:
-        raise InputError(
-            f'{file.name} has a column of items that are not lists such as ["a", "b"]. Give it '
-            "those, or a row for each click with session_id and item_id."
-        ) from None
-    return spread
-
-
-def lists(job: Job, layout: Layout, columns: dict[str, Column]) -> str:
-    """SQL for the rows. The usual reader joins a list by `|`, which an id may hold."""
-    if layout.kind == "delimited":
-        job.note_malformed(job.engine.load("lists", [layout], columns))
-        return "lists"
-    places = pick(columns, layout.header, layout.file.name)
-    names = {alias: identifier(layout.header[place]) for alias, place in places.items()}
-    source = f"{literal(glob.escape(str(layout.file.path.resolve())))}, hive_partitioning = false"
-    types = ", ".join(f"{name}: 'VARCHAR'" for name in names.values())
-    table = f"read_json({source}, compression = 'uncompressed', columns = {{{types}}})"
-    items = f"CAST({names['items']} AS JSON)"
-    if layout.kind == "parquet":
-        table, items = f"read_parquet({source})", names["items"]
-    ids = f"{names['session_id']} AS session_id, {names.get('user_id', 'NULL::VARCHAR')} AS user_id"
-    return f"(SELECT {ids}, {items} AS items FROM {table})"

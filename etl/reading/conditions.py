@@ -12,6 +12,8 @@ from mgmi.features.errors import InputError
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
 ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 EQUALITIES = (exp.EQ, exp.NEQ, exp.In)
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
+"""Also in quotes: as text, 10 would come before '2'."""
 FLAG = "--where (in which a text goes in 'single quotes')"
 EXAMPLE = """such as "Quantity > 0 AND Country = 'Spain'", with a name that has spaces in "..." """
 
@@ -65,14 +67,19 @@ def is_date(column: exp.Column) -> bool:
 
 def is_number(column: exp.Column) -> bool:
     node: exp.Expr = column
-    while isinstance(node.parent, exp.Paren):
+    while isinstance(node.parent, exp.Paren | exp.Coalesce):
         node = node.parent
     parent = node.parent
     if isinstance(parent, ARITHMETIC):
         return True
     others = [one for one in parent.iter_expressions() if one is not node] if parent else []
     if isinstance(parent, ORDERINGS):
-        return all(one.is_number or one.find(exp.Column, *ARITHMETIC) for one in others)
+        return all(
+            one.is_number or NUMBER.fullmatch(one.name) or one.find(exp.Column, *ARITHMETIC)
+            for one in others
+        )
+    if isinstance(node, exp.Coalesce):
+        return any(one.is_number for one in node.expressions)
     is_equality = isinstance(parent, EQUALITIES)
     return is_equality and any(
         one.is_number and not (isinstance(one, exp.Literal) and one.is_int) for one in others

@@ -42,6 +42,8 @@ class Loaded:
     malformed: int = 0
     first_fault: str = ""
     """Where the first malformed row is, and what is wrong."""
+    has_lists: bool = False
+    """Whether a row of a file holds several items."""
 
     @classmethod
     def of(cls, layouts: Sequence[Layout], columns: dict[str, Column]) -> Self:

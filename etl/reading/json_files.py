@@ -11,6 +11,8 @@ from mgmi.features.errors import InputError
 
 BAD_BYTE = "\ufffd\ufffe"
 """What a mended copy has for a byte that is not UTF-8. It is an error only in a wanted field."""
+BAD_CHARACTER = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|[\\\udc80-\udcff]')
+"""Such a byte, or a backslash that escapes nothing. The group is a sound escape."""
 SUSPECT = re.compile(r"\\u[dD]|[\x00-\x1f]")
 
 
@@ -85,7 +87,7 @@ def mended_array(file: InputFile, scratch: Path) -> InputFile:
 
 def decoded(data: bytes) -> str:
     text = data.decode(errors="surrogateescape").lstrip("\ufeff").strip()
-    return re.sub("[\udc80-\udcff]", BAD_BYTE, text)
+    return BAD_CHARACTER.sub(lambda found: found[1] or BAD_BYTE, text)
 
 
 def encoded(record: object) -> bytes:

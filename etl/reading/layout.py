@@ -23,7 +23,7 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN = 30
 """Rows. Above the header there may be a title, notes and empty lines."""
 RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
-LIST = re.compile(r"""\[['"\d].*\]""")
+LIST = re.compile(r"""\[(['"\d].*)?\]""")
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,9 @@ def load(
             reason = str(error).splitlines()[0]
             raise InputError(f"{layout.file.name} cannot be read. {reason}") from None
     loaded.check()
+    if any(LEAD in list_values(layout, columns) for layout in layouts):
+        further = connection.execute(f"SELECT 1 FROM {name} WHERE nth > 0 LIMIT 1")
+        loaded.has_lists = bool(further.fetchall())
     return loaded
 
 

@@ -80,10 +80,10 @@ def abbreviations(fetch: Fetch, rows: str, column: str) -> list[str]:
 
 
 def iso(column: str) -> str:
-    """The cast to TIMESTAMP is the faster, but would discard an offset."""
+    """The cast to TIMESTAMP is the faster, but would discard an offset, or a zone such as MEZ."""
     no_offset = (
-        f"ends_with({column}, ' UTC') OR ends_with({column}, 'Z') OR strlen({column}) = 10 "
-        f"OR strlen({column}) = 19 AND {column} LIKE '%:__:__'"
+        f"ends_with({column}, ' UTC') OR ends_with({column}, 'Z') AND NOT contains({column}, ' M') "
+        f"OR strlen({column}) = 10 OR strlen({column}) = 19 AND {column} LIKE '%:__:__'"
     )
     return f"""CASE WHEN instr({column}, '-') = 5 AND strlen({column}) >= 8 THEN
         CASE WHEN {no_offset} THEN epoch_us(TRY_CAST({column} AS TIMESTAMP))

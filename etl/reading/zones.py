@@ -14,6 +14,7 @@ PLAIN_ZONES = [
     *("Australia/Perth", "Australia/Adelaide", "Australia/Sydney", "Pacific/Auckland"),
 ]
 """Zones whose abbreviations are taken without asking. BST, CST and IST are not among them."""
+GERMAN = {"MEZ": "+0100", "MESZ": "+0200"}
 
 
 def with_offsets(column: str, names: list[str], zone: str) -> str:
@@ -21,7 +22,12 @@ def with_offsets(column: str, names: list[str], zone: str) -> str:
     if not names:
         return column
     offsets = {name: offset for one in [*PLAIN_ZONES, zone] for name, offset in offsets_of(one)}
-    if unclear := [name for name in names if name not in offsets and name.endswith("T")]:
+    offsets |= GERMAN
+    unclear = [name for name in names if name not in offsets and name.endswith("T")]
+    (winter, offset), (summer, _) = offsets_of(zone)
+    if len(unclear) == 1 and winter == summer and not winter.isalpha():
+        offsets[unclear.pop()] = offset  # The database has no letters for zones such as Singapore.
+    if unclear:
         raise InputError(
             f'times end in "{unclear[0]}", which may name more than one zone. Give the zone that '
             "calls itself so with --time-zone, such as Europe/London for BST."

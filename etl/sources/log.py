@@ -16,7 +16,9 @@ CATALOG_SCHEMA = pl.Schema(
     {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}
 )
 GUESTS = (
-    *("-1", "guest", "anonymous", "anon", "unknown", "null", "none", "nan", "undefined"),
+    *("-1", "-", "?", "guest", "anonymous", "anon", "unknown", "null", "nil", "none", "(none)"),
+    *("nan", "n/a", "<na>", "undefined", "guest_user", "guest user", "anonymous_user"),
+    *("anonymoususer", "anonymous user", "not_logged_in", "not logged in", "logged_out"),
     "00000000-0000-0000-0000-000000000000",
 )
 """What trackers write, in any case, for a user or a session that they do not know."""
@@ -98,12 +100,13 @@ def exclusions(job: Job, time: str) -> dict[str, str]:
 def without_guests(job: Job, column: str, of_users: bool = True) -> str:
     """Return SQL for a column of `raw`, with null for the ids that stand for nobody.
 
+    A user may also be such a word at any domain, as guest@example.com.
+
     0 may be one of them, or the first of ids that count up. It is nobody if it is far the busiest
     and 1 is missing; among users, either sign is enough.
     """
-    found = job.engine.fetch(
-        f"SELECT DISTINCT {column} FROM raw WHERE {among(column, [*GUESTS, '0'])}"
-    )
+    is_guest = among(f"split_part({column}, '@', 1)" if of_users else column, [*GUESTS, "0"])
+    found = job.engine.fetch(f"SELECT DISTINCT {column} FROM raw WHERE {is_guest}")
     guests = sorted(name for (name,) in found if name != "0")
     if ("0",) in found:
         rows = f"SELECT {column} AS id, count(*) AS events FROM raw GROUP BY 1"

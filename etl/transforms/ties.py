@@ -27,7 +27,7 @@ def row_order(job: Job, log: Log) -> str:
     starts = [0, *loaded.ends[:-1]]
     sample_end = loaded.by_file([start + SAMPLE_ROWS for start in starts])
     steps = job.engine.fetch(step("directions", file=loaded.file_sql, sample_end=sample_end))
-    backward = sorted(file for file, *counts in steps if is_newest_first(*counts))
+    backward = sorted(file for file, *counts in steps if is_newest_first(loaded.has_lists, *counts))
     if not backward or log.are_orders:
         return "row_num"
     job.note(
@@ -43,11 +43,14 @@ def row_order(job: Job, log: Log) -> str:
     )
 
 
-def is_newest_first(down: int, up: int, down_in_file: int, up_in_file: int) -> bool:
-    """Steps within sessions tell. Only if there are none do the steps between sessions count."""
+def is_newest_first(lists: bool, down: int, up: int, down_in_file: int, up_in_file: int) -> bool:
+    """Steps within sessions tell. Only if there are none do the steps between sessions count.
+
+    Those say nothing of a row's own list of items.
+    """
     if down + up:
         return down >= BACKWARD_SHARE * (down + up)
-    return down_in_file >= 3 and not up_in_file
+    return down_in_file >= 3 and not up_in_file and not lists
 
 
 def sorted_sessions(job: Job) -> str:

@@ -22,11 +22,6 @@ def with_plain_objects(frame: Any) -> Any:
     """A pandas column may mix numbers with texts, as order numbers do. Arrow takes it as text."""
     if not type(frame).__module__.startswith("pandas"):
         return frame
-    from pandas.api.types import infer_dtype  # type: ignore[import-untyped,unused-ignore]
-
-    mixed = [
-        name
-        for name, values in frame.items()
-        if infer_dtype(values).startswith("mixed") and values.map(type).eq(str).any()
-    ]
+    objects = ((name, values) for name, values in frame.items() if values.dtype == object)
+    mixed = [name for name, values in objects if {str} < set(map(type, values.dropna()))]
     return frame.astype(dict.fromkeys(mixed, "string"))

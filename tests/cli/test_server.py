@@ -61,6 +61,16 @@ def test_answers_equal_the_python_api(server, recommender, question):
     }
 
 
+def test_one_number_is_one_id(server):
+    def answer(seven):
+        return server.post("/recommend", json={"items": [seven], "only": ["007", seven]}).json()
+
+    assert {row["item_id"] for row in answer("7")["recommendations"]} == {"7", "007"}
+    assert answer(7) == answer(7.0) == answer("7.0") == answer("'7") == answer("7")
+    assert answer(7.5)["unknown"] == ["7.5"]
+    assert "rounded" in server.post("/recommend", json={"items": [1.5e18]}).text
+
+
 def test_clients_at_once_get_their_own_answers(server, recommender):
     def ask(item):
         return server.post("/recommend", json={"items": [item], "k": 3}).json()

@@ -86,11 +86,23 @@ def test_a_file_of_sessions(command, shop, recommender, monkeypatch, form):
     printed = command("recommend", shop.path, *flags)
     assert json.loads(printed.out) == {"output": "out.parquet", "sessions": 3, "rows": 12}
     assert "Skipped 2 of 6 clicks" in printed.err and "1 of 3 lists" in printed.err
+    timed = pl.read_csv(LOG.encode(), infer_schema=False).sort("time")
+    clicks = {name: timed.filter(session_id=name)[:, 1:].to_dicts() for name in SESSIONS}
     assert pl.read_parquet("out.parquet").drop("score").rows() == [
         (name, row["rank"], row["item_id"], name == "03")
-        for name, items in SESSIONS.items()
+        for name, items in (clicks if form in ("log", "named") else SESSIONS).items()
         for row in recommender.recommend(items, 4, exclude_seen=True)
     ]
+
+
+def test_a_model_of_purchases_is_given_no_views(command):
+    rows = ["1,a,buy", "1,b,buy", "2,c,buy", "2,d,buy", "3,a,view", "3,c,buy"]
+    Path("log.csv").write_text("\n".join(["visit,sku,action", *rows]))
+    flags = "--session=visit", "--item=sku", "--event=action", "--events=buy", "--split=100/0/0"
+    command("etl", "events", "log.csv", "out", *flags)
+    command("fit", "out", "--model=pop")
+    command("recommend", "out", "--sessions=log.csv", "--output=next.csv", "--exclude-seen")
+    assert set(pl.read_csv("next.csv").filter(session_id=3)["item_id"]) == set("abd")
 
 
 def test_a_session_with_no_item_is_answered(command, shop):

@@ -59,6 +59,10 @@ SAME_CLICKS = {
         {f"event={kind}/session=1/0.csv": "item\na\nb\n" for kind in ("add%20on", "view")},
         {"events": "add on"},
     ),
+    "a stray backslash in JSON": (
+        {"a.json": '{"session": 1, "item": "a", "x": "C:\\q"}\n{"session": 1, "item": "\\u0062"}'},
+        {},
+    ),
     "a list of ids": ({"a.json": lines({"session": 1, "item_id": ["a", "b"]})}, {}),
     "a list as pandas writes it": ("session_id,item_id\n1,\"['a', 'b']\"\n", {}),
     "JSON in a cell": (
@@ -179,6 +183,8 @@ SALES = "session_id,item_id,time,Units Sold,code\n" + "".join(
     ("options", "kept", "dropped"),
     [
         ({"where": '"units sold" > 2'}, "ab", "fails --where"),
+        ({"where": "units_sold > '2'"}, "ab", "fails --where"),
+        ({"where": "coalesce(units_sold, 0) <= 0"}, "cd", "fails --where"),
         ({"where": "code = 5"}, "ab", "fails --where"),
         ({"where": "code NOT LIKE 'C%' AND item_id != 'b'"}, "ad", "fails --where"),
         ({"where": "units_sold * 2 BETWEEN -2 AND 18"}, "bc", "fails --where"),

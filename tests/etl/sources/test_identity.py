@@ -71,12 +71,17 @@ def test_strangers_who_share_a_session_id_stay_apart(built):
     assert store.dropped.rows() == [("no user, under a session id that users share", 1)]
 
 
-def test_two_customers_in_a_row_are_no_login(built):
-    rows = [(1, 17 + n // 2, item, f"10:0{n}") for n, item in enumerate("abcd")]
-    assert sessions(built(log(*rows))) == {"17|1": ("17", "ab"), "18|1": ("18", "cd")}
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("17", "18"), ("ann", "bob"), ("a1@x.com", "b@y.org"), ("3f2a-9c1e", "b81c-44d0")],
+)
+def test_two_customers_in_a_row_are_no_login(built, first, second):
+    rows = [(1, (first, second)[n // 2], item, f"10:0{n}") for n, item in enumerate("abcd")]
+    apart = {f"{first}|1": (first, "ab"), f"{second}|1": (second, "cd")}
+    assert sessions(built(log(*rows))) == apart
 
 
-@pytest.mark.parametrize("guest", ["Guest", "0", "-1", "anonymous"])
+@pytest.mark.parametrize("guest", ["Guest", "0", "-1", "n/a", "guest@example.com"])
 def test_a_shared_guest_is_no_user(built, guest):
     rows = [(n // 2, guest, "abcdefg"[n], f"10:0{n}") for n in range(7)]
     text = log(*rows, (9, 1, "x", "10:00"), (9, 1, "y", "10:01"))

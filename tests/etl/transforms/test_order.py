@@ -33,6 +33,11 @@ def test_newest_sessions_first_leave_the_order_within_them(built):
     assert orders(built(HEADER + "".join(rows))) == ["bac"] * 4
 
 
+def test_newest_rows_first_leave_the_order_of_their_lists(built):
+    rows = [f'{s},"[""b"", ""a"", ""c""]",2025-02-0{s} 10:00\n' for s in (5, 4, 3, 2)]
+    assert orders(built(HEADER + "6,[],2025-02-06 10:00\n" + "".join(rows))) == ["bac"] * 4
+
+
 CLOCKS = {
     "time,timestamp": ["2025-02-03 09:00,1738573230", "2025-02-03 09:00,1738573210"],
     "date,viewed_at": ["2025-02-03,2025-02-03T09:00:30Z", "2025-02-03,2025-02-03T09:00:10Z"],
@@ -79,6 +84,8 @@ def test_small_numbers_only_order_a_session(built):
         ("2025-02-03 09:00 CST", {"time_zone": "Asia/Shanghai"}, 1),
         ("Mon Feb 03 09:00:00 EST 2025", {"time_format": "%a %b %d %H:%M:%S %Z %Y"}, 14),
         ("2025-02-03T09:00Z", {"time_format": "%Y-%m-%dT%H:%MZ", "time_zone": "Asia/Tokyo"}, 9),
+        ("2025-02-03 09:00:00 MEZ", {}, 8),
+        ("2025-02-03 09:00:00 SGT", {"time_zone": "Asia/Singapore"}, 1),
         ("2025-02-03 09:00:00 GMT", {"time_zone": "Asia/Tokyo"}, 9),
     ],
 )

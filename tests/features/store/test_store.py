@@ -10,8 +10,17 @@ from mgmi.etl import build
 from mgmi.features import Store
 from mgmi.features.errors import InputError
 from mgmi.features.io.table_writer import table_writer
+from mgmi.features.items.views import granularity
 from mgmi.features.store.store import TABLES
 from mgmi.features.store.summary import summary
+
+
+def test_a_catalogue_column_leaves_the_built_in_view_of_its_name(tmp_path):
+    log = pl.DataFrame({"session_id": [1, 1, 1], "item_id": list("abc")})
+    catalog = pl.DataFrame({"item_id": list("abc"), "Frequency": ["50 Hz", "60 Hz", "50 Hz"]})
+    history = build("events", log, tmp_path / "out", catalog=catalog).history("train")
+    assert granularity(history, "frequency").indices.tolist() == [0, 0, 0]
+    assert granularity(history, "catalog_frequency").indices.tolist() == [0, 1, 0]
 
 
 def test_other_price_levels_equal_a_build_with_them(sample_log, sample_store, tmp_path):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,14 @@ CLICKS = ["007", "7", "=1+1"]
 
 def ids(result):
     return [row["item_id"] for row in result]
+
+
+@pytest.mark.parametrize("seven", [7, 7.0, "7.0", "'7", np.float32(7), Decimal("7.00")])
+def test_one_number_is_one_id(recommender, seven):
+    expected = recommender.recommend(["7"], only=["7", "007"])
+    assert set(ids(expected)) == {"7", "007"}
+    assert recommender.recommend([seven], only=[seven, "007"]) == expected
+    assert ids(recommender.recommend(["7"], only=["7", "007"], exclude=[seven])) == ["007"]
 
 
 def test_ranks_are_those_of_the_evaluation(shop, recommender):
