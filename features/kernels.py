@@ -1,11 +1,18 @@
-"""Compiling loops with numba, also where no folder can hold the compiled code."""
+"""Compiling loops with numba, and the scratch memory that they work in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Number = TypeVar("Number", bound=np.generic)
+
+SPARE: list[NDArray[np.uint8]] = []
+"""Blocks of zeros that no kernel is using."""
 
 
 def njit(**options: Any) -> Callable[[Function], Any]:
@@ -19,3 +26,21 @@ def njit(**options: Any) -> Callable[[Function], Any]:
             return numba.njit(**options)(function)  # noqa: TID251
 
     return compile_
+
+
+@contextmanager
+def zeros(size: int, dtype: type[Number]) -> Iterator[NDArray[Number]]:
+    """Lend an array of zeros to a kernel, which must leave it as it found it.
+
+    A kernel touches few of its places. Clearing one for every item, on each request, would take
+    longer than the kernel does.
+    """
+    length = size * np.dtype(dtype).itemsize
+    try:
+        block = SPARE.pop()
+    except IndexError:
+        block = np.zeros(length, np.uint8)
+    if len(block) < length:
+        block = np.zeros(length, np.uint8)
+    yield block[:length].view(dtype)
+    SPARE.append(block)

@@ -38,19 +38,25 @@ def gather_cooccurrence(
     item_events: Csr,
     event_sessions: NDArray[np.int32],
     recency: NDArray[np.float32],
+    slots: NDArray[np.int32],
+    age: NDArray[np.int8],
     candidates: NDArray[np.int32],
     evidence: NDArray[np.float32],
 ) -> None:
     """Fill the places of `candidates` that hold NONE, with the prefix's own items and then the
-    best supported others, and write the first columns of `evidence` for all of them."""
-    item_count = len(item_events.offsets) - 1
-    sums = np.empty((item_count + 1, len(COOCCURRENCE)), np.float32)
-    slots, met = np.zeros(item_count, np.int32), np.zeros(item_count + 1, np.int32)
-    age = np.full(item_count, NONE, np.int8)
+    best supported others, and write the first columns of `evidence` for all of them.
+
+    `slots` and `age` are scratch, with a zero for each item.
+    """
+    reached = (
+        neighbours.sessions.shape[1] * NEIGHBOUR_CLICKS + CLICKS_BACK * OCCURRENCES * 2 * REACH
+    )
+    room = min(reached + candidates.shape[1], len(slots)) + 1
+    sums, met = np.empty((room, len(COOCCURRENCE)), np.float32), np.empty(room, np.int32)
     for row in range(len(candidates)):
         prefix = prefixes.indices[prefixes.offsets[row] : prefixes.offsets[row + 1]]
         for place, item in enumerate(prefix):
-            age[item] = len(prefix) - 1 - place
+            age[item] = len(prefix) - place  # From 1, for the last click.
         met[0] = 0
         similar, similarity = neighbours.sessions[row], neighbours.similarity[row]
         add_neighbours(similar, similarity, age, sessions, recency, sums, slots, met)
@@ -63,7 +69,7 @@ def gather_cooccurrence(
         for item in met[1 : met[0] + 1]:
             slots[item] = 0
         for item in prefix:
-            age[item] = NONE
+            age[item] = 0
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -110,14 +116,14 @@ def add_neighbours(
         start = max(starts[place], stop - NEIGHBOUR_CLICKS)
         anchor, youngest = start, 127  # The neighbour's click of the latest item that both hold.
         for event in range(start, stop):
-            if 0 <= age[clicks[event]] < youngest:
+            if 0 < age[clicks[event]] < youngest:
                 anchor, youngest = event, age[clicks[event]]
         for event in range(start, stop):
             slot = slot_of(clicks[event], sums, slots, met)
             sums[slot, SIMILAR] += weight
             sums[slot, RECENT] += weight * recent[place]
             if event > anchor:
-                sums[slot, NEXT] += weight / ((event - anchor) * (1 + youngest))
+                sums[slot, NEXT] += weight / ((event - anchor) * youngest)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

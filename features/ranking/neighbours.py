@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
-from mgmi.features.kernels import njit
+from mgmi.features.kernels import njit, zeros
 from mgmi.features.ranking.top_k import largest
 
 
@@ -49,7 +49,9 @@ def find_neighbours(
     sizes = history.session_items.offsets
     weights = np.empty(0, np.float32) if session_weights is None else session_weights
     _, recent, jaccard, decay = search
-    fill(*prefixes, before, *history.item_sessions, sizes, weights, recent, jaccard, decay, *found)
+    stored = *history.item_sessions, sizes, weights
+    with zeros(len(sizes) - 1, np.float32) as overlap:
+        fill(*prefixes, before, *stored, recent, jaccard, decay, overlap, *found)
     return found
 
 
@@ -65,10 +67,10 @@ def fill(
     recent: int,
     jaccard: bool,
     click_decay: float,
+    overlap: NDArray[np.float32],
     sessions: NDArray[np.int32],
     similarity: NDArray[np.float32],
 ) -> None:
-    overlap = np.zeros(len(session_offsets) - 1, np.float32)
     met = np.empty(min(len(clicks) * recent, len(overlap)) + 1, np.int32)
     keys = np.empty(len(met), np.int64)
     values = np.empty(1, np.float32)

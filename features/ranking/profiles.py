@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mgmi.features.dataset.csr import Csr, slices
 from mgmi.features.dataset.sessions import DAY, NO_EVENT
 from mgmi.features.dataset.visitors import Pasts
-from mgmi.features.kernels import njit
+from mgmi.features.kernels import njit, zeros
 
 OF_VISITOR_ITEM = (
     "visitor_lately",
@@ -67,7 +67,8 @@ def profiles_of(pasts: Pasts, item_count: int, event_types: int) -> Profiles:
     events = np.empty(0, np.int8) if events is None else events
     day = float(DAY) if timelines.timed else np.inf
     stored = offsets, clicks, events, timelines.ended
-    sum_up(starts, stops, *stored, day, item_count, *items, of_item, of_visitor)
+    with zeros(item_count, np.int32) as slots:
+        sum_up(starts, stops, *stored, day, slots, *items, of_item, of_visitor)
     used = items.offsets[-1]
     return Profiles(Csr(items.offsets, items.indices[:used]), of_item[:used], of_visitor, rows)
 
@@ -81,14 +82,13 @@ def sum_up(
     events: NDArray[np.int8],
     ended: NDArray[np.int64],
     day: float,
-    item_count: int,
+    slots: NDArray[np.int32],
     item_offsets: NDArray[np.int64],
     items: NDArray[np.int32],
     of_item: NDArray[np.float32],
     of_visitor: NDArray[np.float32],
 ) -> None:
     """Read each past from its latest click backwards. Ages run from its latest session."""
-    slots = np.zeros(item_count, np.int32)
     sums = np.empty((PAST_CLICKS + 1, of_item.shape[1]), np.float32)
     met, oldest = np.empty(PAST_CLICKS + 1, np.int32), np.empty(PAST_CLICKS + 1, np.int32)
     fading, totals = np.empty(3, np.float32), np.empty(3, np.float32)

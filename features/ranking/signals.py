@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mgmi.features.dataset.csr import Csr, distinct_pairs
 from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
-from mgmi.features.kernels import njit
+from mgmi.features.kernels import njit, zeros
 from mgmi.features.ranking.cooccurrence import COOCCURRENCE, gather_cooccurrence
 from mgmi.features.ranking.groups.base import Group, Query
 from mgmi.features.ranking.groups.events import EventSignals, PauseSignals
@@ -95,7 +95,8 @@ class Signals:
             candidates[:, -FROM_VISITOR:] = theirs[profiles.rows]
         values = np.zeros((*candidates.shape, len(self.names)), np.float32)
         stored = history.sessions, self.item_events, self.event_sessions, self.recency
-        gather_cooccurrence(prefixes, near, *stored, candidates, values)
+        with zeros(history.item_count, np.int32) as slots, zeros(len(slots), np.int8) as age:
+            gather_cooccurrence(prefixes, near, *stored, slots, age, candidates, values)
         of_items = self.of_item, self.category, self.level
         describe(prefixes, near.similarity, *of_items, candidates, values)
         query, start = Query(targets, prefixes, profiles, candidates), len(SIGNALS)

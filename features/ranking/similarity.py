@@ -128,11 +128,14 @@ def affinities(
     rows: NDArray[np.int64],
     left: Sparse,
     right: Sparse,
-    width: int,
+    total: NDArray[np.float32],
     candidates: NDArray[np.int32],
 ) -> NDArray[np.float32]:
-    """Return `(bags @ left @ right.T)[rows]` at each row's candidates. Both are `width` wide."""
-    result, total = np.zeros(candidates.shape, np.float32), np.zeros(width, np.float32)
+    """Return `(bags @ left @ right.T)[rows]` at each row's candidates.
+
+    `total` is scratch, with a zero for each column of `left` and `right`.
+    """
+    result = np.zeros(candidates.shape, np.float32)
     for row, bag in enumerate(rows):
         if not row or bag != rows[row - 1]:
             add_rows(total, bags, bag, left)
@@ -140,7 +143,7 @@ def affinities(
             if item != NONE:
                 for at in range(right.offsets[item], right.offsets[item + 1]):
                     result[row, place] += total[right.indices[at]] * right.values[at]
-        if row + 1 < len(rows) and bag != rows[row + 1]:
+        if row + 1 == len(rows) or bag != rows[row + 1]:
             for item in bags.indices[bags.offsets[bag] : bags.offsets[bag + 1]]:
                 for at in range(left.offsets[item], left.offsets[item + 1]):
                     total[left.indices[at]] = 0

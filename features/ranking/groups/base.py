@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr, ranges
 from mgmi.features.dataset.targets import Targets
-from mgmi.features.kernels import njit
+from mgmi.features.kernels import njit, zeros
 from mgmi.features.ranking.profiles import Profiles
 from mgmi.features.ranking.top_k import NONE
 
@@ -49,7 +49,6 @@ class Group(Protocol):
         """Write the signals into `out`: (targets, candidates, names), which holds zeros."""
 
 
-@njit(cache=True, nogil=True)
 def sum_by_item(
     bags: Csr,
     rows: NDArray[np.int64],
@@ -58,7 +57,19 @@ def sum_by_item(
     out: NDArray[np.float32],
 ) -> None:
     """Add `values[entry]`, for each entry of the bag `rows[t]`, to its item's place in `out[t]`."""
-    places = np.zeros(candidates.max() + 1, np.int16)
+    with zeros(int(candidates.max()) + 1, np.int16) as places:
+        add_at_places(bags, rows, values, candidates, places, out)
+
+
+@njit(cache=True, nogil=True)
+def add_at_places(
+    bags: Csr,
+    rows: NDArray[np.int64],
+    values: NDArray[np.float32],
+    candidates: NDArray[np.int32],
+    places: NDArray[np.int16],
+    out: NDArray[np.float32],
+) -> None:
     for row, bag in enumerate(rows):
         for place, item in enumerate(candidates[row]):
             if item != NONE:

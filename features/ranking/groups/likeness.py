@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
+from mgmi.features.kernels import zeros
 from mgmi.features.ranking.groups.base import Query
 from mgmi.features.ranking.profiles import LATELY
 from mgmi.features.ranking.similarity import Sparse, affinities, similar_items
@@ -51,8 +52,9 @@ class LikenessSignals:
     def fill(self, query: Query, out: NDArray[np.float32]) -> None:
         for column, side in enumerate(self.sides):
             if found := self.bags(side, query):
-                sides = self.left, self.right, self.width
-                out[..., column] = affinities(*found, *sides, query.candidates)
+                with zeros(self.width, np.float32) as total:
+                    sides = self.left, self.right, total
+                    out[..., column] = affinities(*found, *sides, query.candidates)
 
     def bags(self, side: str, query: Query) -> tuple[Sparse, NDArray[np.int64]] | None:
         """Return weighted items, with weights that add up to 1, and each prediction's row."""
