@@ -21,7 +21,8 @@ class Options(TypedDict, total=False):
     """What shapes a store. A store's manifest records these, so that a build can be repeated."""
 
     protocol: Annotated[
-        Literal["time", "cohhn", "srgnn"], Help("NAME", "time (default), cohhn or srgnn.")
+        Literal["time", "cohhn", "srgnn", "leave-one-out"],
+        Help("NAME", "time (default), cohhn, srgnn or leave-one-out."),
     ]
     price_levels: Annotated[int | None, Help("N", "Default: the paper's, or 10.")]
     split: Annotated[str | Sequence[float], Help("A/B/C", "Shares of sessions. Default: 80/10/10.")]

@@ -39,6 +39,8 @@ def write_tables(job: Job, log: Log, folder: Path) -> tuple[Counts, list[str]]:
     time = "time" if log.has_times else NO_TIME
     last_only = settings.protocol == "cohhn"
     target = "position = length - 1" if last_only else among("event", settings.target_events)
+    if settings.by_sequence:
+        target = "(split_num = 0 OR position = length - 1)"
     target = (target or "true") + " AND NOT repeated" * log.baskets
     engine.export(step("events_table", time=time, target=target), folder / "events.parquet")
     engine.export(step("visits_table", time=time), folder / "visits.parquet")
@@ -63,7 +65,9 @@ def describe_reading(job: Job, log: Log, folder: Path) -> Reading:
     for role in ["session", "user", "item", "time", "event", "price", "category", "split"]:
         names = [name for alias, name in log.loaded.found.items() if alias.split("_")[0] == role]
         columns[role] = " + ".join(names)
-    if log.by_user:
+    if job.settings.by_sequence and columns["user"] and not job.settings.session:
+        columns["session"] = "all of a user's events"
+    elif log.by_user:
         columns["session"] = f"pauses of over {job.settings.gap or '30m'}"
     events = pl.read_parquet(folder / "events.parquet", columns=["time"], glob=False)["time"]
     first, last = (f"{time!s:.19}" if time else None for time in (events.min(), events.max()))

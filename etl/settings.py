@@ -37,7 +37,7 @@ Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 class Settings(Frozen):
     """The options of a build, checked and with their defaults. `Options` says what each means."""
 
-    protocol: Literal["time", "cohhn", "srgnn"] = "time"
+    protocol: Literal["time", "cohhn", "srgnn", "leave-one-out"] = "time"
     price_levels: int | None = Field(None, ge=1, le=MAX_PRICE_LEVELS)
     split: Annotated[tuple[Share, Share, Share], BeforeValidator(shares)] = (80, 10, 10)
     test_days: float | None = Field(None, gt=0, le=36_500)
@@ -79,6 +79,16 @@ class Settings(Frozen):
             if path:
                 message = f"--{path[0].replace('_', '-')} {settings[path[0]]}: {message}"
             raise InputError(f"{message}. See `mgmi etl --help`.") from None
+
+    @property
+    def follows_a_script(self) -> bool:
+        """Whether rows stay as a paper's own script leaves them: copies, ties and all."""
+        return self.protocol in ("cohhn", "srgnn")
+
+    @property
+    def by_sequence(self) -> bool:
+        """Whether all that a user did is one sequence, whose last events are held out."""
+        return self.protocol == "leave-one-out"
 
     @property
     def gap_microseconds(self) -> int:
@@ -168,7 +178,11 @@ class Settings(Frozen):
                 raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
         foreign = [] if self.protocol == "srgnn" else self.changed("fraction")
         if self.protocol != "time":
-            foreign += self.changed("split", "test_days", "min_item_count", "ties", "target_events")
+            foreign += self.changed("split", "test_days", "min_item_count", "target_events")
+        if self.follows_a_script or (self.by_sequence and self.ties == "basket"):
+            foreign += self.changed("ties")
+        if self.by_sequence:
+            foreign += self.changed("gap")
         if foreign:
             raise ValueError(f"{foreign[0]} does not go with the {self.protocol} protocol")
         return self

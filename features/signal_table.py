@@ -16,8 +16,6 @@ from mgmi.features.ranking.top_k import NONE, top_items
 from mgmi.features.store.manifest import Split
 from mgmi.features.store.store import Store
 
-PERIODS: dict[str, tuple[Split, Split]] = {"valid": ("train", "valid"), "test": ("valid", "test")}
-"""For each split, where its signals are frozen and where its targets end."""
 POPULAR = 10
 TARGETS_IN_PART = 2048
 
@@ -55,10 +53,14 @@ def write_signals(store: Store, split: str, output: str | PathLike[str]) -> None
 
 def signal_parts(store: Store, split: str) -> Iterator[pl.DataFrame]:
     """`signal_table`, a part at a time. There is always at least one."""
-    if split not in PERIODS:
+    periods: dict[str, tuple[Split, Split]] = {
+        "valid": ("train", "valid"),
+        "test": (store.manifest.known_at_test, "test"),
+    }
+    if split not in periods:
         raise InputError(f'signals are for the split valid or test, not "{split}".')
-    known, later = map(store.history, PERIODS[split])
-    held_out = HeldOut.of(known, later, np.arange(known.sessions.rows, later.sessions.rows))
+    known, later = map(store.history, periods[split])
+    held_out = HeldOut.of(known, later, np.array(store.split_range(periods[split][1]), np.int64))
     targets, positions = held_out.targets, held_out.positions
     signals, ids = Signals(known), store.items["item_id"]
     popular = top_items(known.clicks_per_item[None].astype(np.float32), POPULAR)

@@ -25,16 +25,24 @@ def build_settings(build: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: build[name] for name in names if build.get(name)}
 
 
+def common_settings(build: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A run that learned from users' whole sequences is given those, unless `--gap` cuts them."""
+    whole = build.get("protocol") == "leave-one-out" and "gap" not in given
+    return build_settings(build, *FORMS, *["protocol"] * whole)
+
+
 def settings_of_source(build: Mapping[str, Any], given: dict[str, Any]) -> Settings:
     """Return the settings for files in the layout of a source that has its own columns."""
-    return Settings.of(**build_settings(build, *FORMS, *FILTERS, "item") | given)
+    return Settings.of(
+        **common_settings(build, given) | build_settings(build, *FILTERS, "item") | given
+    )
 
 
 def settings_of_file(
     job: Job, file: InputFile, build: Mapping[str, Any], given: dict[str, Any]
 ) -> Settings:
     """Return the `given` settings, and those of the build that this file has the columns for."""
-    values = build_settings(build, *FORMS) | given
+    values = common_settings(build, given) | given
     named = build_settings(build, *USUAL)
     wanted = {name: Column((name,)) for value in named.values() for name in names_in(value)}
     [layout] = job.layouts([file], wanted | PLAIN, encoding=values.get("encoding", ""))

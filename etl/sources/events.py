@@ -31,7 +31,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     user = without_guests(job, "user_id") if "user_id" in loaded.found else NO_TEXT
     session = session_key(job, parts, loaded.found) if parts else user
     clock = find_clock(job, loaded)
-    if not clock.has_times and (not parts or settings.changed("test_days", "since", "until")):
+    if not clock.has_times and needs_times(settings, by_user=not parts):
         raise no_times(loaded.found["time_0"])
     names = settings.attributes or ["brand"]
     found = {name: f"extra_{n}" for n, name in enumerate(names) if f"extra_{n}" in loaded.found}
@@ -73,12 +73,17 @@ def log_columns(settings: Settings, by_user: bool = False) -> dict[str, Column]:
     for n, name in enumerate([] if by_user else settings.session or [""]):
         flag = "--session (or --user and --gap)"
         columns[f"session_{n}"] = column(name, SESSION, flag, required=True, is_id=True)
-    timed = by_user or settings.changed("test_days", "time_format", "time_zone", "since", "until")
+    timed = needs_times(settings, by_user) or settings.changed("time_format", "time_zone")
     for n, name in enumerate(settings.time or [""]):
         columns[f"time_{n}"] = column(name, TIME, "--time", required=bool(timed))
     for n, name in enumerate(settings.attributes or ["brand"]):
         columns[f"extra_{n}"] = Column((name,), required=False)
     return columns
+
+
+def needs_times(settings: Settings, by_user: bool) -> bool:
+    has_pauses = by_user and not settings.by_sequence
+    return has_pauses or bool(settings.changed("test_days", "since", "until"))
 
 
 def log_layouts(job: Job, files: list[InputFile]) -> list[Layout]:
@@ -99,11 +104,13 @@ def log_layouts(job: Job, files: list[InputFile]) -> list[Layout]:
 
 
 def has_only_users(settings: Settings, layouts: list[Layout]) -> bool:
-    """Whether sessions must be cut from users' events, because no file has a column of them."""
+    """Whether sessions come from users' events: no file has a column of them, or none is wanted."""
     by_user = log_columns(settings, by_user=True)
     return (
         not settings.session
-        and all(Column(SESSION).find(layout.header) is None for layout in layouts)
+        and (
+            settings.by_sequence or all(Column(SESSION).find(one.header) is None for one in layouts)
+        )
         and any(has_all(by_user, layout.header) for layout in layouts)
     )
 

@@ -67,9 +67,11 @@ class Log:
     row_order: str = "row_num"
     """SQL that orders the rows with the same time. Cleaning finds out."""
     has_full_times: bool = False
-    """Whether the clock is finer than days. Cleaning finds out, under the `time` protocol."""
+    """Whether the clock is finer than days. Cleaning finds out, unless a script is followed."""
     baskets: bool = False
     """Whether the sessions are orders. That is settled once they are split."""
+    context_rows: int = 0
+    """The events that a protocol has copied into further sessions, as their context."""
 
 
 def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
@@ -79,6 +81,8 @@ def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
     `excluded` is the reason why a row is not wanted, if it is not.
     """
     columns = dict.fromkeys(TEXT_COLUMNS, NO_TEXT) | {"stamp": time} | columns
+    if job.settings.by_sequence and job.source != "events" and columns["user_id"] != NO_TEXT:
+        columns["session_id"] = columns["user_id"]
     reasons = " ".join(f"WHEN {test} THEN '{why}'" for why, test in exclusions(job, time).items())
     if reasons:
         columns["excluded"] = f"coalesce({columns['excluded']}, CASE {reasons} END)"

@@ -37,8 +37,8 @@ class Catalog:
 def make_catalog(job: Job, log: Log) -> Catalog:
     protocol, n = job.settings.protocol, job.price_levels
     sightings = read_sightings(job, log)
-    # The papers' protocols rank only the items that their sessions hold.
-    undated = log.catalog.filter(pl.col("time").is_null() & (protocol == "time"))
+    # The papers' scripts rank only the items that their sessions hold.
+    undated = log.catalog.filter(pl.col("time").is_null() & (not job.settings.follows_a_script))
     items = number_items(sightings, undated["item_id"].unique())
     check_listed(job, sightings["item_id"], log.catalog.filter(pl.col("time").is_null()))
     sightings = of_items(sightings, items)

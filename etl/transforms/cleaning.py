@@ -17,7 +17,7 @@ def clean(job: Job, log: Log) -> None:
     """Make the tables `clicks`, `offers` and `users`, and enter the rows that are left out."""
     job.open_ledger(log.loaded)
     find_offers(job, log)
-    log.has_full_times = job.settings.protocol == "time" and log.has_times and has_full_times(job)
+    log.has_full_times = not job.settings.follows_a_script and log.has_times and has_full_times(job)
     copies = find_copies(job) if log.has_full_times else 0
     rows = "checked ANTI JOIN copies USING (row_num)" if copies else "checked"
     kept = job.engine.table("clicks", step("usable", rows=rows))
@@ -30,9 +30,9 @@ def clean(job: Job, log: Log) -> None:
     job.engine.table("users", "SELECT row_num, user_id FROM log WHERE user_id IS NOT NULL")
     if log.may_share_ids and not log.by_user:
         separate_strangers(job, log)
-    if job.settings.protocol == "time" and len(log.loaded.files) > 1:
+    if not job.settings.follows_a_script and len(log.loaded.files) > 1:
         drop_overlap(job, log)
-    if log.by_user:
+    if log.by_user and not job.settings.by_sequence:
         job.engine.table("clicks", step("cut_at_pauses", gap=job.settings.gap_microseconds))
 
 

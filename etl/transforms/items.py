@@ -84,6 +84,8 @@ def all_facts(
     ]
     name, value = pl.col("name"), pl.col("value")
     facts = pl.concat([*logged, listed.filter(name != "price")]).drop_nulls()
+    if category_lists:  # macOS writes an accent as a character of its own.
+        facts = facts.with_columns(value.str.normalize("NFC"))
     divided = pl.when(name.is_in(LISTS)).then(value.str.replace_all("[,;]", "|")).otherwise(value)
     whole = ["title"] if category_lists else DESCRIPTIONS
     several = (

@@ -22,7 +22,7 @@ NEARLY_SORTED = 0.9
 def row_order(job: Job, log: Log) -> str:
     """Return SQL that orders rows as they happened: backwards in a file that is newest first."""
     loaded = log.loaded
-    if job.settings.protocol != "time" or job.settings.ties != "auto" or not log.has_times:
+    if job.settings.follows_a_script or job.settings.ties != "auto" or not log.has_times:
         return "row_num"
     starts = [0, *loaded.ends[:-1]]
     sample_end = loaded.by_file([start + SAMPLE_ROWS for start in starts])

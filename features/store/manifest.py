@@ -11,7 +11,7 @@ from mgmi.features.io.frozen import Frozen
 
 MANIFEST = "manifest.json"
 Split = Literal["train", "valid", "test"]
-PAPER_PROTOCOLS = ("cohhn", "srgnn")
+PAPER_PROTOCOLS = ("cohhn", "srgnn", "leave-one-out")
 """These repeat a published set-up, in which every target counts and users are unknown."""
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
 DECISIVE_ARRAYS = ("sessions.offsets", "sessions.indices", "is_target", "started_at")
@@ -69,6 +69,11 @@ class Manifest(Contents):
     notes: list[str]
     """What the build decided or found amiss."""
     versions: dict[str, str]
+
+    @property
+    def known_at_test(self) -> Split:
+        """The last split that may be learned from, or consulted, when test is scored."""
+        return "train" if self.protocol == "leave-one-out" else "valid"
 
     @property
     def fingerprint(self) -> str:

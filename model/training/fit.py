@@ -99,7 +99,8 @@ def run_plan(
         return_freed_memory()
         ranker = fit_rerankers(selection.model, valid, plan.seed)
 
-    model = selection.fine_tuned(store.history("test" if plan.all_data else "valid"))
+    until = "test" if plan.all_data else store.manifest.known_at_test
+    model = selection.model if until == "train" else selection.fine_tuned(store.history(until))
     if not is_first():
         return
     history, artifacts = model.history, Artifacts.of(ranker.on(model), store)

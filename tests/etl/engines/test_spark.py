@@ -73,9 +73,13 @@ def test_parquet_with_a_given_split_and_prices_on_an_edge(tmp_path):
     assert store.categories["edges"][0][4] == pytest.approx(6) and 6.0 in store.items["price"]
 
 
-@pytest.mark.parametrize(("source", "protocol"), [("diginetica", "srgnn"), ("cosmetics", "cohhn")])
+@pytest.mark.parametrize(
+    ("source", "protocol"),
+    [("diginetica", "srgnn"), ("cosmetics", "cohhn"), ("events", "leave-one-out")],
+)
 def test_the_papers_protocols(source, protocol, sample_log, tmp_path):
     raw = sample_log if source == "cosmetics" else DATA / source
+    raw = raw / "log.csv" if source == "events" else raw
     same_on_both(source, raw, tmp_path, protocol=protocol)
 
 

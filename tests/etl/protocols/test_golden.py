@@ -52,6 +52,14 @@ def test_benchmarks_keep_their_published_targets(name, train, test, tmp_path):
     assert splits["test"].targets == test
 
 
+def test_amazon_beauty_has_a_test_target_for_each_user(tmp_path):
+    log = DATA / "benchmarks" / "amazon-beauty.parquet"
+    options = {"protocol": "leave-one-out", "catalog": log.with_suffix(".catalog.parquet")}
+    splits = build("events", log, tmp_path / "out", ties="file", **options).manifest.counts.splits
+    assert splits["test"].targets == splits["valid"].targets == 22_363
+    assert (splits["train"].events, splits["train"].known_items) == (198_502 - 2 * 22_363, 12_101)
+
+
 def test_eshop_export_equals_its_tidy_copy(tmp_path):
     raw = build(
         "events",
