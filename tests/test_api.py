@@ -4,7 +4,9 @@ import inspect
 import re
 import subprocess
 import sys
+from operator import attrgetter
 
+import polars as pl
 import pytest
 
 import mgmi
@@ -57,21 +59,33 @@ def test_the_paths_of_the_first_release_lead_to_the_same_things():
         assert set(names.split()) <= set(dir(getattr(mgmi, owner)))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "compare",
-        "tune",
-        "fit_tags",
-        "compare_tags",
-        "signal_table",
-        "fit",
-        "evaluate",
-        "export",
-        "recommend_users",
-    ],
-)
+FUNCTIONS = [name for name in dir(mgmi) if inspect.isfunction(getattr(mgmi, name))]
+METHODS = """
+Store.open Store.sql Store.history Store.with_price_levels Run.open
+TagStore.open TagStore.table TagRecommender.load TagRecommender.recommend Recommender.recommend
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", FUNCTIONS + METHODS)
 def test_a_function_documents_its_arguments_and_result(name):
-    function = getattr(mgmi, name)
-    arguments, _ = inspect.getdoc(function).split("Args:")[1].split("Returns:")
-    assert re.findall(r"(?m)^    (\w+):", arguments) == list(inspect.signature(function).parameters)
+    function = attrgetter(name)(mgmi)
+    signature = inspect.signature(function)
+    sections = re.findall(r"(?ms)^(\w+):\n(.*?)(?=^\S|\Z)", inspect.getdoc(function))
+    documented = re.findall(r"(?m)^    \**(\w+):", dict(sections)["Args"])
+    assert documented == [each for each in signature.parameters if each != "self"]
+    assert "Returns" in dict(sections) or signature.return_annotation in (None, "None")
+
+
+@pytest.mark.parametrize("convert", [pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
+def test_pandas_and_arrow_go_wherever_polars_does(convert, recommender, shop, tmp_path):
+    log = pl.DataFrame({"session_id": [n // 2 for n in range(40)], "item_id": [1, 2, 3, 4] * 10})
+    catalog = pl.DataFrame({"item_id": [1, 2, 3, 4], "title": [*"abcd"], "price": [1.5] * 4})
+    store = mgmi.build("events", convert(log), tmp_path / "out", catalog=convert(catalog))
+    assert store.items.sort("item_id")["title"].to_list() == [*"abcd"]
+    assert store.sessions["items"].to_list() == [["1", "2"], ["3", "4"]] * 10
+    sessions = shop.sessions.select("session_id", "items").head(3)
+    many = recommender.recommend_many
+    assert many(convert(sessions)).equals(many(sessions))
+    taggings = pl.DataFrame({"user": ["a", "b"], "item": [1, 2], "tag": ["x", "y"]})
+    rows = mgmi.read_tags(convert(taggings)).rows.rows()
+    assert sorted(rows) == [("a", "1", "x", None), ("b", "2", "y", None)]

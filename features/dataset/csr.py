@@ -55,7 +55,8 @@ class Csr(NamedTuple):
     def first_occurrences(self) -> NDArray[np.bool_]:
         """For each entry, whether no earlier one of its row has the same value."""
         first = np.zeros(len(self.indices), np.bool_)
-        first[np.unique(self.owners() << 32 | self.indices, return_index=True)[1]] = True
+        keys = self.owners() << 32 | self.indices.astype(np.uint32)  # A value may be negative.
+        first[np.unique(keys, return_index=True)[1]] = True
         return first
 
     def keep(self, entries: NDArray[np.bool_]) -> "Csr":

@@ -36,6 +36,9 @@ class HeldOut:
             items = np.arange(later.item_count, dtype=np.int32)
             items[known.item_count :] = UNKNOWN
         events = np.array([known.event_number(name) for name in ("", *later.event_types)], np.int8)
+        if later.visits:  # A visit to a new item is there only if a later session clicks it.
+            known_visits = np.flatnonzero(items[later.visits.clicks.indices] != UNKNOWN)
+            later = replace(later, visits=later.visits.take(known_visits))
         pasts = later.pasts(numbers) if known.has_visitors else None
         if pasts:
             sessions = pasts.timelines.sessions.renumbered(items, events)

@@ -139,7 +139,10 @@ class Targets:
     def shuffled(self, random: np.random.Generator) -> "Targets":
         """Return targets to learn at the same places of each session, with its clicks reordered."""
         log = self.log.shuffled(random)
-        return replace(self, log=log, items=log.clicks.indices[self.stops])
+        asked = self.asked
+        if log.events is not None:
+            asked = log.events[self.stops] * (asked != NO_EVENT)
+        return replace(self, log=log, items=log.clicks.indices[self.stops], asked=asked)
 
     def hiding(self, chance: float, random: np.random.Generator) -> "Targets":
         """Hide each session's event types, its times and its visitor, each with this chance.

@@ -10,10 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
+from mgmi.features.dataset.history import PURCHASES
 from mgmi.features.dataset.sessions import NO_EVENT, UNKNOWN, Sessions
 
 MOST_EVENT_TYPES = 7
-"""The commonest are told apart, and the others are unknown."""
+"""Purchases and the commonest others are told apart, and the rest are unknown."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def commonest(names: pl.Series) -> tuple[str, ...]:
     counts = names.drop_nulls().value_counts(name="count")
     counts = counts.group_by(pl.col("event").cast(pl.String).str.to_lowercase()).sum()
     counts = counts.sort("count", "event", descending=[True, False])
-    return tuple(counts["event"].head(MOST_EVENT_TYPES))
+    kept = sorted(counts["event"], key=lambda name: name not in PURCHASES)[:MOST_EVENT_TYPES]
+    return tuple(name for name in counts["event"] if name in kept)
 
 
 def event_numbers(names: pl.Series, types: tuple[str, ...]) -> NDArray[np.int8] | None:

@@ -73,7 +73,10 @@ def evaluate(
     require_targets(store, "test")
     sessions = unseen_sessions(opened, store)
     artifacts = Artifacts.load(opened, choose_device(device))
-    return score_sessions(opened.record.model, artifacts, store, sessions)
+    record = opened.record
+    # A run of format 1 recorded its scores on every target, and gives them again.
+    as_recorded = record.format == 1 and store.has_data_of(record.fingerprint, record.price_levels)
+    return score_sessions(record.model, artifacts, store, sessions, keep_robots=as_recorded)
 
 
 def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
@@ -104,11 +107,15 @@ def unseen_sessions(run: Run, store: Store) -> NDArray[np.int64]:
 
 
 def score_sessions(
-    name: str, artifacts: Artifacts, store: Store, sessions: NDArray[np.int64]
+    name: str,
+    artifacts: Artifacts,
+    store: Store,
+    sessions: NDArray[np.int64],
+    keep_robots: bool = False,
 ) -> Evaluation:
     everything, ranker, history = store.history("test"), artifacts.ranker, artifacts.model.history
     all_targets = everything.is_target[everything.sessions.entries(sessions)].sum()
-    if store.manifest.protocol not in PAPER_PROTOCOLS:
+    if store.manifest.protocol not in PAPER_PROTOCOLS and not keep_robots:
         wanted = without_robots(everything.sessions, everything.is_target)
         everything = replace(everything, is_target=wanted)
     numbers = numbers_in(artifacts.items["item_id"], store.items["item_id"])
@@ -150,7 +157,7 @@ def score_sessions(
             baseline: scores(rank_targets(kind(Settings(bestsellers=False), history), targets))
             for baseline, kind in {"pop": Pop, "s-pop": SessionPop}.items()
         },
-        tasks=score_tasks(name, ranker, test, clicks),
+        tasks=score_tasks(name, ranker, test, clicks, everything.baskets),
         ranks=table,
     )
 

@@ -27,12 +27,17 @@ COSINES = 1 << 24
 Baseline = Callable[[Targets], NDArray[np.float32]]
 
 
-def score_tasks(name: str, ranker: Ranker, test: HeldOut, clicks: Csr) -> dict[Task, TaskScores]:
-    """Score the tasks that apply. `clicks` are the test sessions, with no item unknown."""
+def score_tasks(
+    name: str, ranker: Ranker, test: HeldOut, clicks: Csr, baskets: bool
+) -> dict[Task, TaskScores]:
+    """Score the tasks that apply. `clicks` are the test sessions, with no item unknown.
+
+    `baskets` says whether their store has them as baskets, and so in a random order.
+    """
     history = ranker.model.history
     tasks: dict[Task, TaskScores] = {}
     sizes = clicks.keep(clicks.first_occurrences()).lengths
-    large = np.flatnonzero((sizes > GIVEN) & history.baskets)
+    large = np.flatnonzero((sizes > GIVEN) & baskets & history.baskets)
     if not len(large) and not len(test.returning()):
         return {}
     baselines = Baselines(history)
@@ -92,9 +97,10 @@ class Baselines:
         profiles = profiles_of(targets.pasts, history.item_count, history.event_count)
         types = np.array([name in PURCHASES for name in history.event_types[: history.event_count]])
         bought = profiles.of_item[:, len(OF_VISITOR_ITEM) :] @ types
-        counts = 100 * bought + profiles.of_item[:, SESSIONS] + profiles.of_item[:, PLACE] / 2
+        ties = self.bestsellers[profiles.items.indices], *profiles.of_item.T[[PLACE, SESSIONS]]
+        places = 1 + np.argsort(np.lexsort([*ties, bought]))
         items = profiles.items.take(profiles.rows)
-        scores[items.owners(), items.indices] = counts[profiles.items.entries(profiles.rows)]
+        scores[items.owners(), items.indices] = places[profiles.items.entries(profiles.rows)]
         return scores
 
     def cosine(self) -> Baseline:

@@ -105,6 +105,11 @@ def fit_for_visitors(model: Model, signals: Signals, valid: HeldOut) -> Reranker
     """Fit the re-ranker for a returning visitor who has not clicked yet."""
     returning = valid.returning()
     if len(returning) < FEWEST_VISITORS:
+        if model.history.has_visitors:
+            log.info(
+                f"No re-ranker for a visitor's next session: validation has {len(returning):,} "
+                f"sessions of returning visitors, and it needs {FEWEST_VISITORS:,}."
+            )
         return None
     learned, checked = np.split(returning, [int(len(returning) * (1 - HELD_OUT))])
     reranker, clicks, events = Reranker(signals), valid.log.clicks, valid.log.events

@@ -1,4 +1,7 @@
+from datetime import datetime, timedelta
+
 import numpy as np
+import polars as pl
 import pytest
 import torch
 
@@ -74,3 +77,30 @@ class MadeUp:
 @pytest.fixture(scope="session")
 def made_up():
     return MadeUp
+
+
+@pytest.fixture(scope="session")
+def customer_log():
+    """Makes a log of 60 items and 40 customers, with a session every hour.
+
+    A view is of the next item, or of one of the customer's two favourites. A purchase is of the
+    session's first item. Every fifth session has no customer.
+    """
+
+    def make(sessions):
+        random, rows = np.random.default_rng(0), []
+        favourites = random.integers(60, size=(40, 2))
+        for session in range(sessions):
+            user, item, event = random.integers(40), random.integers(60), "view"
+            first, time = item, datetime(2024, 1, 1) + timedelta(hours=session)
+            for _ in range(5):
+                user_id = f"u{user}" if session % 5 else None
+                rows.append((f"s{session}", user_id, f"i{item}", time, event, 1.0 + item % 9))
+                time += timedelta(seconds=int(random.integers(1, 200)))
+                moves = [item + 1, favourites[user, random.integers(2)], first]
+                move = random.choice(3, p=[0.35, 0.5, 0.15])
+                item, event = moves[move] % 60, "purchase" if move == 2 else "view"
+        columns = ["session_id", "user_id", "item_id", "time", "event", "price"]
+        return pl.DataFrame(rows, columns, orient="row")
+
+    return make

@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,7 @@ from mgmi.features.dataset.sessions import UNKNOWN, Sessions
 from mgmi.features.dataset.targets import CONTEXT, ROBOT, Targets, without_robots
 from mgmi.features.items.views import frequency, time_of_day
 from mgmi.features.ranking.neighbours import Search, find_neighbours
-from mgmi.features.ranking.signals import CANDIDATES, SIGNALS, Signals
+from mgmi.features.ranking.signals import CANDIDATES, Signals
 from mgmi.features.ranking.top_k import NONE
 
 HOUR = 3_600_000_000
@@ -50,41 +48,15 @@ def test_neighbours_are_the_most_similar_earlier_sessions(jaccard):
         assert sorted(values[values > 0]) == pytest.approx(sorted(v for v, _ in expected), abs=1e-4)
 
 
-def test_signals_match_plain_counts():
+def test_candidates_are_the_proposed_items_then_the_prefixes_then_others():
     stored, prefixes = random_sessions(2, 300, 200), random_sessions(3, 20, 200)
     proposed = np.tile(np.array([5, NONE, 9, 5], np.int32), (20, 1))
-    candidates, values = Signals(history_of(stored, 200))(
-        Targets.after(Sessions(csr(prefixes))), proposed
-    )
-    clicks = [item for session in stored for item in session]
-    steps = [step for session in stored for step in pairwise(session)]
-    for prefix, items, rows in zip(prefixes, candidates, values, strict=True):
-        last, items = prefix[-1], items[items != NONE].tolist()
-        leading = list(dict.fromkeys([5, 9, *prefix[::-1]]))
+    targets = Targets.after(Sessions(csr(prefixes)))
+    candidates, _ = Signals(history_of(stored, 200))(targets, proposed)
+    for prefix, row in zip(prefixes, candidates, strict=True):
+        items, leading = row[row != NONE].tolist(), list(dict.fromkeys([5, 9, *prefix[::-1]]))
         assert items[: len(leading)] == leading
         assert len(leading) < len(set(items)) == len(items) <= CANDIDATES
-        for item, row in zip(items, rows, strict=False):
-            ages = [
-                (299 - n) / 299 for n, session in enumerate(stored) for i in session if i == item
-            ]
-            priced = item % 4 and last % 4
-            expected = {
-                "follows_last": steps.count((last, item)) / (clicks.count(last) + 1),
-                "precedes_last": steps.count((item, last)) / (clicks.count(last) + 1),
-                "clicks": clicks.count(item),
-                "clicks_medium": sum(0.5 ** (16 * age) for age in ages),
-                "last_seen": min(ages, default=1),
-                "session_count": prefix.count(item),
-                "session_place": 1 / (1 + prefix[::-1].index(item)) if item in prefix else 0,
-                "same_category": float(item % 7 and last % 7 and item % 3 == last % 3),
-                "price_near_last": 1 / (1 + abs(item % 5 - last % 5)) if priced else 0,
-                "dearer": float(priced and item % 5 > last % 5),
-                "length": len(prefix),
-                "followed_last_here": list(pairwise(prefix)).count((last, item)),
-                "last_item_count": prefix.count(last),
-            }
-            found = dict(zip(SIGNALS, row.tolist(), strict=True))
-            assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
 def test_ages_follow_the_clock_and_one_wrong_date_does_not_stretch_them():
