@@ -18,16 +18,18 @@ from mgmi.etl.engines.engine import DuckEngine, Engine
 from mgmi.etl.engines.memory import memory_limit
 from mgmi.etl.job import Job
 from mgmi.etl.options import Options
-from mgmi.etl.pipeline import describe_reading, make_sessions, write_tables
+from mgmi.etl.pipeline import describe_reading, make_sessions, read_events, write_tables
 from mgmi.etl.protocols.by_time import is_given
 from mgmi.etl.reading.files import InputFile, digest, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
+from mgmi.etl.sources.log import Log
 from mgmi.features.errors import InputError, extra
 from mgmi.features.io.atomic import PENDING, WORK_IN_PROGRESS, new_version
 from mgmi.features.io.folder import Input, checksum
 from mgmi.features.io.guard import keep_raw_files
-from mgmi.features.store.manifest import MANIFEST, Manifest
+from mgmi.features.store.forgotten import Forgotten
+from mgmi.features.store.manifest import MANIFEST, Counts, Manifest
 from mgmi.features.store.store import Store
 
 COLUMN_SETTINGS = [
@@ -94,34 +96,47 @@ def build(
         catalog = catalog_files(options.get("catalog"), chosen, scratch)
         originals = {file.packed or file.path: file for file in files + catalog}
         with closing(start_engine(engine, master, scratch, limit)) as started:
-            job = Job(started, source, chosen, scratch, catalog)
-            log = SOURCES[source].read(job, files)
-            make_sessions(job, log)
+            job = Job(started, source, chosen, scratch, catalog, forgotten=Forgotten.of(out))
+            log = read_events(job, files)
+            make_sessions(job, log, draft)
             # Hashed now, because the rest of the work leaves a core idle.
             inputs = pool.map(describe_input, originals.values())
             counts, attributes = write_tables(job, log, draft)
         described = list(inputs)
-        shutil.rmtree(scratch)
-        written = sorted(path for path in draft.rglob("*") if path.is_file())
-        manifest = Manifest(
-            source=source,
-            protocol="given" if is_given(job, log) else chosen.protocol,
-            price_levels=job.price_levels,
-            settings=chosen.model_dump(mode="json"),
-            inputs=described,
-            counts=counts,
-            has_times=log.has_times,
-            baskets=log.baskets,
-            reading=describe_reading(job, log, draft),
-            attributes=attributes,
-            notes=job.notes,
-            files={str(path.relative_to(draft)): checksum(path) for path in written},
-            versions={name: version(name) for name in ["mgmi", "duckdb", "polars"]}
-            | {"python": platform.python_version()},
-        )
+        write_manifest(job, log, chosen, described, counts, attributes, draft)
         keep_raw_files(described, draft, out)
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return Store.open(out)
+
+
+def write_manifest(
+    job: Job,
+    log: Log,
+    settings: Settings,
+    inputs: list[Input],
+    counts: Counts,
+    attributes: list[str],
+    draft: Path,
+) -> None:
+    """Clear the scratch files away, and list all others."""
+    shutil.rmtree(job.scratch)
+    written = sorted(path for path in draft.rglob("*") if path.is_file())
+    manifest = Manifest(
+        source=job.source,
+        protocol="given" if is_given(job, log) else settings.protocol,
+        price_levels=job.price_levels,
+        settings=settings.model_dump(mode="json"),
+        inputs=inputs,
+        counts=counts,
+        has_times=log.has_times,
+        baskets=log.baskets,
+        reading=describe_reading(job, log, draft),
+        attributes=attributes,
+        notes=job.notes,
+        files={str(path.relative_to(draft)): checksum(path) for path in written},
+        versions={name: version(name) for name in ["mgmi", "duckdb", "polars"]}
+        | {"python": platform.python_version()},
+    )
+    (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def choose(

@@ -18,6 +18,7 @@ from mgmi.etl.reading.layout import Layout, find_layout
 from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.settings import Settings
 from mgmi.features.errors import InputError
+from mgmi.features.store.forgotten import Forgotten
 
 
 @dataclass
@@ -42,6 +43,9 @@ class Job:
     """For each part that a column of the catalogue plays, its name."""
     condition: str = ""
     """`--where`, as SQL over the table `raw`."""
+    forgotten: Forgotten = field(default_factory=Forgotten)
+    is_update: bool = False
+    """Whether the files add to a store, which may describe their items already."""
 
     @property
     def price_levels(self) -> int:

@@ -8,26 +8,39 @@ import polars as pl
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols import PROTOCOLS
+from mgmi.etl.reading.files import InputFile
+from mgmi.etl.sources import SOURCES
 from mgmi.etl.sources.events import NO_TIMES
 from mgmi.etl.sources.log import Log, among
 from mgmi.etl.transforms.arrays import write_arrays
 from mgmi.etl.transforms.baskets import are_baskets
 from mgmi.etl.transforms.catalog import Catalog, make_catalog
-from mgmi.etl.transforms.cleaning import clean
+from mgmi.etl.transforms.cleaning import find_usable, form_sessions
+from mgmi.etl.transforms.journal import write_journal
 from mgmi.etl.transforms.ordering import BARE_SESSIONS, NO_TIME, order
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import parquet_bytes
 from mgmi.features.store.manifest import SPLITS, Counts, Reading, SplitCounts
 
 
-def make_sessions(job: Job, log: Log) -> None:
+def read_events(job: Job, files: list[InputFile]) -> Log:
+    """Read the files, up to the table `clicks` of their usable events."""
+    log = SOURCES[job.source].read(job, files)
     if not log.has_times and "time_0" not in log.loaded.found:
         job.note(NO_TIMES)
-    clean(job, log)
+    find_usable(job, log)
+    return log
+
+
+def make_sessions(job: Job, log: Log, folder: Path) -> None:
+    """Take the usable events through the protocol, and keep a journal of them in the folder."""
+    write_journal(job, log, folder)
+    form_sessions(job, log)
     # Only the `time` protocol fills this table: the papers know nothing of users.
     job.engine.table("visits", step("no_visits"))
     PROTOCOLS[job.settings.protocol](job, log)
-    log.baskets = are_baskets(job, log)
+    if not job.is_update:  # A store of orders stays one, and so does a store of clicks.
+        log.baskets = are_baskets(job, log)
     order(job, log)
 
 

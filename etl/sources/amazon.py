@@ -36,6 +36,6 @@ def read(job: Job, files: list[InputFile]) -> Log:
     log = Log(loaded)
     if metadata := [file for file in files if file not in reviews]:
         log.catalog = read_metadata(job, metadata)
-    else:
+    elif not job.is_update:
         job.note("No meta_ file was given, so items have no price, category or title.")
     return log

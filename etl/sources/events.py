@@ -52,7 +52,8 @@ def read(job: Job, files: list[InputFile]) -> Log:
     if listings := job.catalog or listings:
         log.catalog = read_catalog(job, listings, loaded.found)
     described = {*log.attributes, *log.catalog["name"].unique()}
-    if missing := [name for name in settings.attributes if attribute(name) not in described]:
+    missing = [name for name in settings.attributes if attribute(name) not in described]
+    if missing and not job.is_update:
         raise InputError(f'no file has values in a column "{missing[0]}". Check --attributes.')
     return log
 

@@ -1,6 +1,7 @@
 """The log that every source yields, and the pieces of SQL that sources share."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import polars as pl
 
@@ -72,6 +73,12 @@ class Log:
     """Whether the sessions are orders. That is settled once they are split."""
     context_rows: int = 0
     """The events that a protocol has copied into further sessions, as their context."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How dates that end with the year were read. Cleaning finds out."""
+    price_edges: pl.DataFrame | None = None
+    """The categories' statistics in the store that is being updated. They stay as they are."""
+    repriced: list[str] = field(default_factory=list)
+    """The items to which an update's catalogue gave a new price. It overrules the log's."""
 
 
 def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:

@@ -65,7 +65,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     log = Log(loaded, are_orders=True, catalog=logged_titles(job))
     if products:
         log.catalog = pl.concat([read_products(job, products), log.catalog])
-    else:
+    elif not job.is_update:
         job.note("No products_export file was given, so items have no category, vendor or tags.")
     return log
 

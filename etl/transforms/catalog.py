@@ -40,14 +40,16 @@ def make_catalog(job: Job, log: Log) -> Catalog:
     # The papers' scripts rank only the items that their sessions hold.
     undated = log.catalog.filter(pl.col("time").is_null() & (not job.settings.follows_a_script))
     items = number_items(sightings, undated["item_id"].unique())
-    check_listed(job, sightings["item_id"], log.catalog.filter(pl.col("time").is_null()))
+    if not job.is_update:
+        check_listed(job, sightings["item_id"], log.catalog.filter(pl.col("time").is_null()))
     sightings = of_items(sightings, items)
     first = sightings.filter(pl.col("split_num") == pl.col("known_from"))
     listed = listed_facts(job, log.catalog, items)
     facts = all_facts(first, listed, log.attributes, log.price_statistics is None)
-    prices = item_prices(first, listed, any_number=log.price_statistics is not None)
+    logged = first.filter(~pl.col("item_id").is_in(log.repriced))
+    prices = item_prices(logged, listed, any_number=log.price_statistics is not None)
     items = described(items, facts, median_prices(prices))
-    fitted = log.price_statistics
+    fitted = log.price_statistics if log.price_edges is None else log.price_edges
     if fitted is None:
         fitted = fit_categories(items.filter(pl.col("train_events") > 0), clip=True)
 

@@ -7,6 +7,7 @@ from mgmi.etl.job import Job
 from mgmi.etl.reading.faults import MAX_MALFORMED_SHARE
 from mgmi.etl.reading.times import DAY, in_zone
 from mgmi.etl.sources.log import Log, among
+from mgmi.etl.transforms.journal import date_order, drop_forgotten
 from mgmi.etl.transforms.repeated_hour import mend_repeated_hour
 from mgmi.etl.transforms.ties import row_order
 from mgmi.etl.transforms.users import separate_strangers
@@ -14,6 +15,12 @@ from mgmi.features.errors import InputError
 
 
 def clean(job: Job, log: Log) -> None:
+    """Take both steps below. Between them, a store keeps its journal."""
+    find_usable(job, log)
+    form_sessions(job, log)
+
+
+def find_usable(job: Job, log: Log) -> None:
     """Make the tables `clicks`, `offers` and `users`, and enter the rows that are left out."""
     job.open_ledger(log.loaded)
     find_offers(job, log)
@@ -28,6 +35,12 @@ def clean(job: Job, log: Log) -> None:
     if log.has_full_times and job.settings.time_zone != "UTC":
         mend_repeated_hour(job, log.row_order)
     job.engine.table("users", "SELECT row_num, user_id FROM log WHERE user_id IS NOT NULL")
+    drop_forgotten(job)
+    log.date_order = date_order(job)
+
+
+def form_sessions(job: Job, log: Log) -> None:
+    """Leave each event of `clicks` once, under the id of its own session."""
     if log.may_share_ids and not log.by_user:
         separate_strangers(job, log)
     if not job.settings.follows_a_script and len(log.loaded.files) > 1:

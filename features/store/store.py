@@ -125,6 +125,10 @@ class Store:
                 connection.register(name, getattr(self, name))
         return connection
 
+    def file(self, name: str) -> str:
+        """Return a path that leads to one of the manifest's files, as it was opened."""
+        return self._files.path(name)
+
     def split_range(self, split: Split) -> range:
         """Return the session numbers of a split."""
         if split not in SPLITS:

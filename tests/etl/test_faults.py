@@ -81,7 +81,7 @@ def test_stopped_before_each_rename(out, tmp_path, monkeypatch):
         patch.setattr(Path, "rename", watched(Path.rename))
         patch.setattr(Path, "replace", watched(Path.replace))
         build("events", LOG, out, overwrite=True, price_levels=3)
-    assert [levels_of_whole(Store.open(copy)) for copy in copies] == [5] + [3] * 10
+    assert [levels_of_whole(Store.open(copy)) for copy in copies] == [5] + [3] * 11
     assert levels_of_whole(build("events", LOG, copies[4], overwrite=True, price_levels=4)) == 4
 
 
