@@ -40,9 +40,9 @@ def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
     return {model: test}
 
 
-def by_kind(test: "Scores") -> "dict[str, Accuracy]":
+def by_kind(test: "Scores", labels: "dict[TargetKind, str]") -> "dict[str, Accuracy]":
     """Return the scores of each kind of target that occurs, by its label."""
-    found = {label: test[kind] for kind, label in ALL_KINDS.items() if kind in test}
+    found = {label: test[kind] for kind, label in labels.items() if kind in test}
     return {label: scores for label, scores in found.items() if scores["targets"]}
 
 
@@ -60,7 +60,7 @@ def print_scores(result: "Record | Evaluation") -> None:
         if name in ("P@20", "MRR@20")
     ]
     print(f"\n{next(iter(rows))}, with 95% intervals: {', '.join(ranges)}")
-    kinds = by_kind(test)
+    kinds = by_kind(test, ALL_KINDS)
     print_table(
         ["kind of target", "targets", *MEASURES],
         ([label, *map(scores.get, ("targets", *MEASURES))] for label, scores in kinds.items()),

@@ -14,6 +14,7 @@ BASELINES = {
     "stan": "Like sknn, but favours recent clicks and recent sessions.",
 }
 """The models that only count and match clicks, each with what it does."""
+BY_CHANCE = " On so few such {} ({:,}), the difference may be chance."
 
 
 def baseline_scores(record: Record, comparisons: Sequence[Comparison]) -> dict[str, Scores]:
@@ -40,16 +41,26 @@ def lead_sentence(model: str, test: Scores, baselines: dict[str, Scores]) -> str
     best = max(baselines, key=lambda name: baselines[name]["new"]["P@20"])
     # Rounded first, so that the reader's own subtraction gives the same lead.
     ours, theirs = round(new["P@20"], 1), round(baselines[best]["new"]["P@20"], 1)
-    side = "ahead of" if ours > theirs else "behind"
-    standing = "level with" if ours == theirs else f"{abs(ours - theirs):.1f} points {side}"
+    rivals = f"the best of {listed([*baselines])}" if len(baselines) > 1 else best
     sentence = (
-        f"On items new to the session, {model} is {standing} the best simple baseline: its 20 "
+        f"On items new to the session, {model} is {standing(ours, theirs)} {rivals}: its 20 "
         f"recommendations held the next item {ours:.1f}% of the time, against {theirs:.1f}% "
         f"for {best}."
     )
     if abs(ours - theirs) < rough_margin((ours + theirs) / 2, new["targets"]):
-        sentence += f" On so few such targets ({new['targets']:,}), the order may be chance."
+        sentence += BY_CHANCE.format("targets", new["targets"])
+    if not baselines.keys() & {"sknn", "stan"}:
+        sentence += ' Popularity is easy to beat: run "mgmi compare" for stronger baselines.'
     return sentence
+
+
+def standing(ours: float, theirs: float) -> str:
+    side = "ahead of" if ours > theirs else "behind"
+    return "level with" if ours == theirs else f"{abs(ours - theirs):.1f} points {side}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def rough_margin(percent: float, targets: int) -> float:

@@ -23,37 +23,48 @@ def examples_section(store: Store, run: Run) -> Section:
     rows = sorted((sessions.row(test[place]) for place in drawn), key=lambda r: r[-1] in r[:-1])
     ids = store.items["item_id"]
     cards = [
-        example(store, recommender, ids.gather(row).to_list(), number)
+        example(store, recommender, ids.gather(row).to_list(), number, run.record.baskets)
         for number, row in enumerate(rows[:SESSIONS], 1)
     ]
     seen = "The run has learned from them." if run.record.all_data else "The run never saw them."
-    text = (
-        "Test sessions, each cut before its last click. They are drawn at random, first from those "
-        f"whose last item is new to the session, as a repeat is easy to guess. {seen}"
-    )
+    if run.record.baskets:
+        text = f"Test baskets, drawn at random, each with one of its items held out. {seen}"
+    else:
+        text = (
+            "Test sessions, each cut before its last click. They are drawn at random, first from "
+            f"those whose last item is new to the session, as a repeat is easy to guess. {seen}"
+        )
+    if len(recommender.user_ids):
+        text += " They are answered as for an anonymous customer."
     return Section("Examples", text if cards else "There is no test session to show.", cards)
 
 
-def example(store: Store, recommender: Recommender, items: list[str], number: int) -> Card:
+def example(
+    store: Store, recommender: Recommender, items: list[str], number: int, basket: bool = False
+) -> Card:
     *clicks, came = items
     result = recommender.recommend(clicks, K)
     best = [row["item_id"] for row in result]
     clicked = {str(at): item for at, item in enumerate(clicks, 1) if at > len(clicks) - CLICKS}
-    clicked["next"] = came
+    clicked["held out" if basket else "next"] = came
     ranked = {str(at): item for at, item in enumerate(best, 1) if at <= RANKS or item == came}
-    title = "No click is known, so the most popular items" if result.popular else "Recommended"
+    title = "No item is known, so the most popular ones" if result.popular else "Recommended"
     hit = came in best
+    noun, column = ("basket", "no.") if basket else ("session", "click")
     tables = [
-        described(store, "click", clicked, "The session", len(clicked) - 1),
+        described(store, column, clicked, f"The {noun}", len(clicked) - 1),
         described(store, "rank", ranked, title, [*ranked.values()].index(came) if hit else None),
     ]
     kind = KINDS["repeat" if came in clicks else "new"]
+    target = "the held-out item" if basket else f"the next item, {kind},"
     caption = (
-        f"Hit: the next item, {kind}, is at rank {best.index(came) + 1}."
+        f"Hit: {target} is at rank {best.index(came) + 1}."
         if hit
-        else f"Miss: the next item, {kind}, is not among the first {K}."
+        else f"Miss: {target} is not among the first {K}."
     )
-    return Card(f"Session {number}", caption, tables=tables, outcome="hit" if hit else "miss")
+    return Card(
+        f"{noun.capitalize()} {number}", caption, tables=tables, outcome="hit" if hit else "miss"
+    )
 
 
 def described(

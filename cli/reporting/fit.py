@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from mgmi.cli.render.output import Table
-from mgmi.cli.render.scores import KINDS, MEASURES, stages
+from mgmi.cli.render.scores import KINDS, MEASURES, by_kind, stages
 from mgmi.cli.reporting.baselines import BASELINES
 from mgmi.cli.reporting.charts import BLUE, PALE, bars, measures, plot
 from mgmi.cli.reporting.page import Card, Section
@@ -16,13 +16,29 @@ from mgmi.model.experiments.comparison import Result
 from mgmi.model.experiments.results import RunResult, summarise
 from mgmi.model.experiments.variants import Variant
 from mgmi.model.runs.record import TEST_RANKS, Record, Run
-from mgmi.model.runs.scores import Accuracy, Scores
+from mgmi.model.runs.scores import Accuracy, Scores, TargetKind
 
 PRICE_BANDS = 10
 TERMS = {
     "target": "A click that the model must predict from the earlier ones of its session.",
     "P@20": "How often the target is among the 20 items recommended.",
     "MRR@20": "Like P@20, but a hit counts 1 at rank 1, 1/2 at rank 2, and so on.",
+}
+BASKET_TERMS = {
+    "target": "One item of a basket, to be predicted from a random part of the others.",
+    "pop": "Recommends the most ordered items of all time to everyone.",
+    "s-pop": "The same as pop here, as a basket's own items are never recommended.",
+}
+TARGETS: dict[TargetKind, str] = {
+    "repeat": KINDS["repeat"],
+    "repeat_of_last": "of those, the very last click",
+    "repeat_of_earlier": "of those, an earlier click",
+    **KINDS,
+}
+VISITORS: dict[TargetKind, str] = {
+    "returning_visitors": "returning customers",
+    "new_to_visitor": "returning, items new to them",
+    "new_visitors": "new and anonymous customers",
 }
 RERANKED = {"re-ranked": "A second model has put the first one's best items in a better order."}
 
@@ -38,6 +54,8 @@ def fit_section(store: Store, run: Run, baselines: dict[str, Scores]) -> Section
         reason = "It learned from all the data" if record.all_data else "Test has no targets"
         return Section("The fit", f"{text} {reason}, so it has no test score.", cards, TERMS)
     terms = TERMS | {k: v for k, v in BASELINES.items() if k in baselines or k == record.model}
+    if record.baskets:
+        terms = {term: BASKET_TERMS.get(term, meaning) for term, meaning in terms.items()}
     return Section(
         "The fit",
         f"{text} It is tested on sessions that it did not learn from.",
@@ -74,21 +92,19 @@ def test_scores(record: Record, baselines: dict[str, Scores]) -> list[Card]:
         return Card(title, caption, [bars(rows, "{:.2f}%")], [scores_table("model", models)])
 
     models, cards = own | baselines, []
-    if test["new"]["targets"]:
+    if test["new"]["targets"] and not record.baskets:
         new = {name: scores["new"] for name, scores in models.items()}
         cards.append(card("P@20 on items new to the session", "without repeats", new))
-    kinds = {label: test[kind] for kind, label in KINDS.items() if test[kind]["targets"]}
-    rows = [(f"{k} ({v['targets']:,})", v["P@20"], BLUE) for k, v in kinds.items()]
-    return [
-        *cards,
-        card("P@20 on all targets", "repeats included", models),
-        Card(
-            "P@20 by kind of target",
-            measured_on(record),
-            [bars(rows, "{:.2f}%")],
-            [scores_table("target item", kinds)],
-        ),
-    ]
+    scope = "one item of a basket at a time" if record.baskets else "repeats included"
+    cards.append(card("P@20 on all targets", scope, models))
+    # In a basket every target is new, so its kinds would say nothing.
+    for name, labels in {"target": {} if record.baskets else TARGETS, "customer": VISITORS}.items():
+        if kinds := by_kind(test, labels):
+            rows = [(f"{k} ({v['targets']:,})", v["P@20"], BLUE) for k, v in kinds.items()]
+            charts, tables = [bars(rows, "{:.2f}%")], [scores_table(name, kinds)]
+            caption = f"{measured_on(record)} The brackets count targets."
+            cards.append(Card(f"P@20 by kind of {name}", caption, charts, tables))
+    return cards
 
 
 def where_right(store: Store, run: Run) -> list[Card]:
@@ -98,7 +114,11 @@ def where_right(store: Store, run: Run) -> list[Card]:
         return Card(f"Accuracy by {name}", measured_on(run.record), [chart], tables, notes)
 
     by_length = RunResult.read(run, rerank=True).scores["by_length"]
-    cards = [card("session length", by_length, "clicks before the target", [])]
+    cards = [
+        card("the size of the cart", by_length, "items given", [])
+        if run.record.baskets
+        else card("session length", by_length, "clicks before the target", [])
+    ]
     ranks = pl.read_parquet(run.read(TEST_RANKS))
     levels = store.sql(
         "SELECT session_num, position, price_level FROM events WHERE price_level IS NOT NULL "

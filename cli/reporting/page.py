@@ -49,8 +49,8 @@ class Page:
     figures: dict[str, object]
     """The few numbers at the top, by label."""
     sections: list[Section] = field(default_factory=list)
-    summary: str = ""
-    """The main finding, which opens the page."""
+    summary: list[str] = field(default_factory=list)
+    """The main findings, which open the page."""
 
     def html(self) -> str:
         loader = PackageLoader("mgmi.cli", "pages")

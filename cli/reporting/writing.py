@@ -9,6 +9,7 @@ from mgmi.cli.reporting.compared import comparisons_section
 from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
 from mgmi.cli.reporting.tags import tag_page
+from mgmi.cli.reporting.tasks import task_sentence, tasks_section
 from mgmi.features.errors import InputError
 from mgmi.features.io.guard import new_output, reading
 from mgmi.features.store.store import Store
@@ -60,7 +61,11 @@ def store_page(store: Store, run_name: str | None, category: str | None) -> Page
     page = Page(
         store.path.resolve().name,
         f"Source: {manifest.source}. Protocol: {manifest.protocol}.",
-        {"events": counts.events, "sessions": counts.sessions, "items": counts.items},
+        {
+            "events": counts.events,
+            "orders" if manifest.baskets else "sessions": counts.sessions,
+            "items": counts.items,
+        },
     )
     data, saved = data_section(store, category), saved_comparisons(store.path)
     compared = [each for each in saved if each.fingerprint == manifest.fingerprint]
@@ -74,8 +79,13 @@ def store_page(store: Store, run_name: str | None, category: str | None) -> Page
 
     baselines, fitted = baseline_scores(run.record, compared), None
     if (test := run.record.test) and test["targets"]:
-        page.summary = lead_sentence(run.record.model, test, baselines)
-        page.figures |= {f"{k}, all targets": f"{test[k]:.2f}%" for k in MEASURES}
+        page.summary = [task_sentence(run.record, task) for task in run.record.tasks]
+        if basket := run.record.tasks.get("rest_of_basket"):
+            precision = basket["lists"][run.record.model]["precision@10"]
+            page.figures["precision@10, rest of a basket"] = f"{precision:.2f}%"
+        else:
+            page.summary.insert(0, lead_sentence(run.record.model, test, baselines))
+            page.figures |= {f"{k}, all targets": f"{test[k]:.2f}%" for k in MEASURES}
         fitted = as_result(store, run) if compared else None
     page.sections = [
         fit_section(store, run, baselines),
@@ -83,6 +93,8 @@ def store_page(store: Store, run_name: str | None, category: str | None) -> Page
         examples_section(store, run),
         data,
     ]
+    if run.record.tasks:
+        page.sections.insert(0 if run.record.baskets else 1, tasks_section(run.record))
     return page
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -145,9 +146,9 @@ def test_a_late_hit_has_its_row_and_a_miss_is_not_green(browser, shop, tmp_path)
 @pytest.mark.parametrize(
     ("score", "targets", "words"),
     [
-        (43.34, 500, "11.3 points ahead of the best simple baseline"),
-        (30, 500, "2.0 points behind the best simple baseline"),
-        (32.04, 500, "level with the best simple baseline"),
+        (43.34, 500, "11.3 points ahead of the best of s-pop and sknn:"),
+        (30, 500, "2.0 points behind the best of"),
+        (32.04, 500, "level with the best of"),
         (37.5, 500, "against 32.0% for sknn. On so few"),  # z = 1.83
         (None, 0, "no score for new items"),
     ],
@@ -162,7 +163,43 @@ def test_the_opening_sentence_counts_only_new_items(score, targets, words):
 
 def test_a_clear_lead_has_no_warning():
     test, baseline = {"new": {"P@20": 38.5, "targets": 500}}, {"new": {"P@20": 32}}  # z = 2.15
-    assert lead_sentence("mgmi", test, {"pop": baseline}).endswith("32.0% for pop.")
+    assert lead_sentence("mgmi", test, {"sknn": baseline}).endswith("32.0% for sknn.")
+
+
+def test_a_lead_over_popularity_alone_says_so():
+    test, baseline = {"new": {"P@20": 60, "targets": 500}}, {"new": {"P@20": 32}}
+    sentence = lead_sentence("mgmi", test, {"pop": baseline, "s-pop": baseline})
+    assert "the best of pop and s-pop" in sentence and "Popularity is easy to beat" in sentence
+
+
+def test_orders_are_reported_as_baskets_and_customers(browser, tmp_path):
+    """Each customer keeps to their own items, which popularity cannot know."""
+    rows = [
+        (
+            order,
+            order % 6,
+            order % 6 * 8 + (order + line) % 8,
+            f"2024-03-01 {order // 4:02}:{order % 4}5",
+        )
+        for order in range(90)
+        for line in range(5)
+    ]
+    log = pl.DataFrame(rows, ["session_id", "user_id", "item_id", "time"], orient="row")
+    store = etl.build("events", log, tmp_path / "out")
+    tasks = fit(store, "pop", rerank=False).record.tasks
+    cards = cards_of(browser, write_report(store))
+    titles = {"rest_of_basket": "The rest of a basket", "next_session": "A customer's next order"}
+    findings = browser.value("[...document.querySelectorAll('#summary p')].map(p => p.innerText)")
+    for (task, title), finding in zip(titles.items(), findings, strict=True):
+        precision = {name: each["precision@10"] for name, each in tasks[task]["lists"].items()}
+        drawn = cards[title]["chart"]
+        assert all(name in drawn and f"{value:.2f}%" in drawn for name, value in precision.items())
+        assert "points behind" in finding and "own most-bought and bestsellers" in finding
+        assert f"{precision['pop']:.1f}% of its 10" in finding
+        assert f"against {max(precision.values()):.1f}%" in finding
+    assert "returning customers (36)" in cards["P@20 by kind of customer"]["chart"]
+    assert "held out" in cards["Basket 1"]["text"]
+    assert not re.search("click before|last click|next item|in the session", str(cards))
 
 
 def test_a_browser_draws_every_chart(command, browser, shop, recommender):
