@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def make_printable(record: logging.LogRecord) -> bool:
-    """Do that to a message of the log. It is a filter, so it holds for every handler."""
+    """Apply `printable` to a log record. This is a filter, so it holds for every handler."""
     record.msg, record.args = printable(record.getMessage()), None
     return True
 

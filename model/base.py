@@ -95,7 +95,7 @@ class ItemEmbedding(nn.Embedding):
         return self(items) if self.clicked is None else self(items) * self.clicked[items]
 
     def keep_read_rows(self) -> None:
-        """Ranks share a dense gradient. Make it sparse again, as it is in a single process."""
+        """Make the gradient sparse again, after distributed training has shared a dense one."""
         if not self.read_whole and self.weight.grad is not None and not self.sparse:
             self.weight.grad = self.weight.grad.to_sparse(1)
 
@@ -118,7 +118,7 @@ class Network(Model):
 
     @cached_property
     def graph_history(self) -> History:
-        """What graphs are built from."""
+        """The history that graphs are built from: without the last clicks, if those are targets."""
         hide = self.settings.train_on == "last_click"
         return self.history.without_last_clicks() if hide else self.history
 
@@ -192,7 +192,9 @@ class Network(Model):
         return scores
 
     def temper_unclicked(self, scores: Tensor) -> None:
-        """Training says which of the unclicked items suit a prefix, but not how likely any is.
+        """Rescale the scores of the cold items: those that nobody has clicked.
+
+        Training says which of them suit a prefix, but not how likely any is.
         Together they get the share of the clicks that went to items clicked once (Good-Turing)."""
         once = (self.popularity == 1).sum().clamp(1, len(self.unclicked))
         theirs = scores.index_select(1, self.unclicked).log_softmax(1)

@@ -91,11 +91,13 @@ def test_the_readme_leads_to_every_page():
     assert set(ROOT.glob("docs/*.md")) - linked == set()
 
 
-def test_the_architecture_names_files_that_exist():
+def test_the_manual_names_files_that_exist():
     text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    elsewhere = "".join(page.read_text("utf-8") for page in PAGES)
     folders = ["api", "cli", "etl", "features", "model", "tests"]
     paths = [f"/{path.relative_to(ROOT)}" for name in folders for path in (ROOT / name).rglob("*")]
     named = re.findall(r"`([a-z_/]+(?:\.pyi?|(?<=\w/)))`", text)
+    named += re.findall(r"\b(?:\w+/)+[a-z_]+\.py\b", elsewhere)
     nested = {name.rstrip("/") for name in named if not (ROOT / name).exists()}
     assert len(named) > 20
     assert [name for name in nested if not any(path.endswith(f"/{name}") for path in paths)] == []

@@ -51,7 +51,7 @@ def sql(
 
 @contextmanager
 def stopped_by_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
-    """Call `interrupt` on Ctrl-C, from a thread: within a long step DuckDB does not look."""
+    """Call `interrupt` on Ctrl-C, from a thread: DuckDB checks for no signal within a long step."""
 
     def watch() -> None:
         while os.read(reader, 1):

@@ -19,7 +19,7 @@ def arrow_table(frame: object, demand: str) -> pa.Table:
 
 
 def with_plain_objects(frame: Any) -> Any:
-    """A pandas column may mix numbers with texts, as order numbers do. Arrow takes it as text."""
+    """Cast to text each pandas column that mixes numbers with texts, which Arrow would refuse."""
     if not type(frame).__module__.startswith("pandas"):
         return frame
     objects = ((name, values) for name, values in frame.items() if values.dtype == object)

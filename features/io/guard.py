@@ -89,7 +89,7 @@ def overlaps(output: Path, path: Path) -> bool:
 
 
 def is_raw_file(output: Path, raw: Input) -> bool:
-    """Know it by its content too: it may have moved or grown, and its name may be relative."""
+    """Say whether a file is a raw input, by its path or its content: it may have moved or grown."""
     if replaces(output, Path(raw.name)):
         return True
     size = output.stat().st_size if output.is_file() else 0

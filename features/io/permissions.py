@@ -32,7 +32,7 @@ def all_may_read(folder: Path) -> bool:
 
 
 def copy_folder_permissions(old: Path, new: Path) -> None:
-    """Do that for each entry under `new`. One with no forerunner is as private as the strictest."""
+    """Copy permissions for each entry under `new`. One that replaces none gets the strictest."""
     pairs = [(old / entry.relative_to(new), entry) for entry in new.rglob("*")]
     modes = [before.stat().st_mode for before, _ in pairs if before.is_file()]
     allowed = reduce(and_, modes, 0o777) | stat.S_IRWXU

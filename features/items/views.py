@@ -21,7 +21,7 @@ def granularity(history: History, name: str) -> Csr:
 
 
 def frequency(history: History) -> Csr:
-    """In how many sessions an item is: under 8, under 16, under 32 and so on."""
+    """Return each item's band by its number of sessions: under 8, under 16, under 32 and so on."""
     sessions = np.maximum(history.item_sessions.lengths, 4)
     return Csr(np.arange(history.item_count + 1), np.log2(sessions).astype(np.int32) - 2)
 

@@ -36,7 +36,10 @@ def read_inputs(
     visits: pl.DataFrame,
     timed: bool,
 ) -> Inputs:
-    """`training` counts the training sessions. `visits` has `item_num`, and no unknown item."""
+    """Read the event types, times and visitors that go with a store's clicks.
+
+    `training` counts the training sessions. `visits` has `item_num`, and no unknown item.
+    """
     names = events.select(pl.col("event").cast(pl.Categorical)).collect()["event"]
     types = commonest(names.head(int(clicks.offsets[training])))
     times = microseconds(events.select("time").collect()["time"]) if timed else None

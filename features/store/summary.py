@@ -76,7 +76,7 @@ def summary(store: Store) -> dict[str, Any]:
 
 
 def with_build(store: Store, run: dict[str, Any]) -> dict[str, Any]:
-    """Scores of an earlier build are of other data."""
+    """Mark a run as of this build or of an earlier one, whose scores are of other data."""
     fingerprint, levels = run.pop("fingerprint"), run.pop("price_levels")
     return run | {
         "build": "this" if levels and store.has_data_of(fingerprint, levels) else "earlier"

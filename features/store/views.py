@@ -84,7 +84,7 @@ def copy_target(connection: duckdb.DuckDBPyConnection, statement: duckdb.Stateme
 
 @contextmanager
 def query_errors() -> Iterator[None]:
-    """Around a user's query: DuckDB's own message names the place and the fault."""
+    """Turn DuckDB's errors in a user's query into InputError, keeping their message."""
     try:
         with interruptible():
             yield

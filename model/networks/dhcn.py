@@ -52,7 +52,7 @@ class Dhcn(Network):
 
     @cached_property
     def line_graph(self) -> LineGraph:
-        """Only training needs it."""
+        """The graph of sessions, which only training needs."""
         return LineGraph(self.graph_history, self.settings.layers, self.settings.neighbours)
 
     def refresh(self, hidden: NDArray[np.int64] | None) -> None:

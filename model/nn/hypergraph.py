@@ -69,7 +69,7 @@ class Hypergraph(nn.Module):
 
 
 class Propagation(torch.autograd.Function):
-    """H B^-1 H^T is symmetric, so the backward pass is the same product."""
+    """The product with H B^-1 H^T. That is symmetric, so the backward pass is the same product."""
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, graph: Hypergraph) -> Tensor:

@@ -30,7 +30,7 @@ class Shortlist(NamedTuple):
 
 
 class Reranker(nn.Module):
-    """Its weights are fitted once. It reads whichever history's signals it is given."""
+    """An MLP that corrects a model's log-probabilities. Its weights serve any later history."""
 
     centre: Tensor
     spread: Tensor
@@ -56,7 +56,7 @@ class Reranker(nn.Module):
         return inputs[..., 0] + self.last(hidden)[..., 0]
 
     def shortlist(self, targets: Targets, scores: Scores) -> Shortlist:
-        """For targets that have a context."""
+        """Return the candidates and their inputs, for targets that have a context."""
         proposed = scores.top(FROM_MODEL)
         if len(self.signals.history.unclicked_items):
             proposed = np.hstack([proposed, scores.top_unclicked(FROM_UNCLICKED)])

@@ -111,7 +111,7 @@ def weight_bytes(module: nn.Module) -> bytes:
 
 
 def history_bytes(history: History) -> bytes:
-    """Save only what cannot be derived: the incidences are made again on loading."""
+    """Serialise a history. The incidences are left out, and derived again on loading."""
     arrays = {"is_target": history.is_target, "started_at": history.started_at}
     rows = {f"feature.{name}": values for name, values in history.item_features.items()}
     for name, sessions in {"sessions": history.log, "visits": history.visits}.items():

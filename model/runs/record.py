@@ -85,7 +85,7 @@ class Record(Plan, Listing):
 
     @classmethod
     def migrate(cls, values: dict[str, Any], version: int) -> dict[str, Any]:
-        """A run of format 1 saw item ids alone, and no later default may reach it."""
+        """Upgrade a record of format 1. Its run saw item ids alone, and gets no later default."""
         settings = {"visitors": False, "event_types": False, "pauses": False, "bestsellers": False}
         absent = {"tasks": {}, "build": {}, "event_types": [], "baskets": False, "signals": []}
         return values | absent | {"settings": values["settings"] | settings}

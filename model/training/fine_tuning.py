@@ -18,7 +18,7 @@ LATEST = 0.1
 """The share of the training sessions that recency fine-tuning shows again."""
 
 FIRM, GENTLE = (1.0, 0.5), (0.3, 1.0)
-"""The share of the learning rate to start from, and older targets shown for each recent one."""
+"""Two schedules: the share of the learning rate, and the older targets for each recent one."""
 
 
 def fine_tune_on_recent(

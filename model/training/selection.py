@@ -26,7 +26,7 @@ VALID_TARGETS, VALID_TARGETS_EACH_EPOCH = 60_000, 15_000
 
 @dataclass(frozen=True)
 class Selection:
-    """What training and validation have settled."""
+    """The model that was selected on validation, with what fine-tuning it later needs."""
 
     plan: Plan
     model: Model

@@ -59,7 +59,7 @@ def to_ask(types: NDArray[np.int8], random: np.random.Generator) -> NDArray[np.b
 
 
 class Trainer:
-    """Teaches a network its targets, an epoch at a time. An epoch's order and noise depend on the
+    """This trains a network, an epoch at a time. An epoch's order and noise depend on the
     seed and its number alone, so a resumed fit ends where an unbroken one does."""
 
     def __init__(

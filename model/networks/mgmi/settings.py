@@ -78,7 +78,7 @@ class MgmiSettings(HeadSettings):
         "no dropout": {"dropout": 0.0},
         "no sampled softmax": {"negatives": 0},
         "no recent sessions last": {"recent_last": 0.0},
-        "no dwelling": {"dwell": False},
+        "no recency fine-tuning": {"dwell": False},
         "no frequency view": {"views": ""},
     }
 
