@@ -5,9 +5,10 @@ from fractions import Fraction
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.protocols.filters import SINGLE, find_spans, hold_out
+from mgmi.etl.protocols.filters import find_spans, hold_out
 from mgmi.etl.reading.times import DAY
 from mgmi.etl.sources.log import GIVEN_SPLITS, Log
+from mgmi.etl.transforms.ordering import SINGLE
 from mgmi.features.errors import InputError
 from mgmi.features.store.manifest import SPLITS
 

@@ -2,8 +2,7 @@
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-
-SINGLE = "session of one event"
+from mgmi.etl.transforms.ordering import SINGLE
 
 
 def find_spans(job: Job) -> int:

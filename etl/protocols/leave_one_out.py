@@ -2,9 +2,9 @@
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.protocols.filters import SINGLE, find_spans
+from mgmi.etl.protocols.filters import find_spans
 from mgmi.etl.sources.log import Log
-from mgmi.etl.transforms.ordering import number_events, number_sessions
+from mgmi.etl.transforms.ordering import SINGLE, number_events, number_sessions
 from mgmi.features.errors import InputError
 
 

@@ -2,10 +2,10 @@
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.protocols.filters import SINGLE
 from mgmi.etl.sources.log import Log
 from mgmi.etl.transforms.ties import sorted_sessions
 
+SINGLE = "session of one event"
 NO_TIME = "CAST(NULL AS BIGINT)"
 BARE_SESSIONS = "sessions.parquet"
 
