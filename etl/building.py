@@ -19,11 +19,10 @@ from mgmi.etl.engines.memory import memory_limit
 from mgmi.etl.job import Job
 from mgmi.etl.options import Options
 from mgmi.etl.pipeline import describe_reading, make_sessions, read_events, write_tables
-from mgmi.etl.protocols.by_time import is_given
 from mgmi.etl.reading.files import InputFile, digest, find_files, frame_file, is_store
 from mgmi.etl.settings import Settings
 from mgmi.etl.sources import SOURCES
-from mgmi.etl.sources.log import Log
+from mgmi.etl.sources.log import Log, is_given
 from mgmi.features.errors import InputError, extra
 from mgmi.features.io.atomic import PENDING, WORK_IN_PROGRESS, new_version
 from mgmi.features.io.folder import Input, checksum

@@ -7,20 +7,12 @@ from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
 from mgmi.etl.protocols.filters import find_spans, hold_out
 from mgmi.etl.reading.times import DAY
-from mgmi.etl.sources.log import GIVEN_SPLITS, Log
+from mgmi.etl.sources.log import GIVEN_SPLITS, Log, is_given
 from mgmi.etl.transforms.ordering import SINGLE
 from mgmi.features.errors import InputError
 from mgmi.features.store.manifest import SPLITS
 
 NEVER = 2**62
-
-
-def is_given(job: Job, log: Log) -> bool:
-    """Whether the split is the one that came with the data."""
-    settings = job.settings
-    return (
-        settings.protocol == "time" and log.has_split and not settings.changed("split", "test_days")
-    )
 
 
 def split(job: Job, log: Log) -> None:

@@ -81,6 +81,14 @@ class Log:
     """The items to which an update's catalogue gave a new price. It overrules the log's."""
 
 
+def is_given(job: Job, log: Log) -> bool:
+    """Whether the split is the one that came with the data."""
+    settings = job.settings
+    return (
+        settings.protocol == "time" and log.has_split and not settings.changed("split", "test_days")
+    )
+
+
 def define_log(job: Job, time: str, rows: str = "raw", **columns: str) -> None:
     """Make the view `log`, from SQL for each of its columns. Those not given are null.
 

@@ -12,9 +12,8 @@ import polars as pl
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.protocols.by_time import is_given
 from mgmi.etl.reading.times import YEAR_LAST, part
-from mgmi.etl.sources.log import Log
+from mgmi.etl.sources.log import Log, is_given
 from mgmi.features.io.atomic import parquet_bytes
 from mgmi.features.io.frozen import Frozen
 
