@@ -15,6 +15,7 @@ from .features.signal_table import signal_table as signal_table
 from .features.signal_table import write_signals as write_signals
 from .features.store.store import Store as Store
 from .features.tag_store import TagStore as TagStore
+from .model.distillation.distil import distil as distil
 from .model.evaluation.evaluate import evaluate as evaluate
 from .model.experiments.compare import compare as compare
 from .model.experiments.comparison import Comparison as Comparison

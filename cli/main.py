@@ -17,6 +17,7 @@ import typer
 
 from mgmi.cli.commands import (
     compare,
+    distil,
     etl,
     evaluate,
     export,
@@ -60,6 +61,7 @@ app.command()(tune.tune)
 app.command()(signals.signals)
 app.command()(recommend.recommend)
 app.command()(export.export)
+app.command()(distil.distil)
 app.command()(serve.serve)
 app.command()(promote.promote)
 app.command()(promote.prune)

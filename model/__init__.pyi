@@ -1,3 +1,4 @@
+from .distillation.distil import distil as distil
 from .evaluation.evaluate import evaluate as evaluate
 from .experiments.compare import compare as compare
 from .experiments.comparison import Comparison as Comparison

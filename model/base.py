@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -14,6 +13,7 @@ from mgmi.features.dataset.history import History
 from mgmi.features.ranking.bestsellers import bestsellers
 from mgmi.model.nn.batch import Batch
 from mgmi.model.nn.hardware import linear
+from mgmi.model.nn.row_products import row_products
 from mgmi.model.nn.session_inputs import SessionInputs
 from mgmi.model.settings import NetworkSettings, Settings
 
@@ -181,7 +181,7 @@ class Network(Model):
         if items is None:
             scores = linear(queries.vectors, self.frozen_keys)
             return scores.index_put_((queries.prefix, queries.item), queries.boost, accumulate=True)
-        scores = (F.embedding(items, self.frozen_keys) * queries.vectors[:, None]).sum(2)
+        scores = row_products(queries.vectors, self.frozen_keys, items)
         boosted = items.index_select(0, queries.prefix) == queries.item[:, None]
         return scores.index_add_(0, queries.prefix, boosted * queries.boost[:, None])
 
@@ -191,17 +191,20 @@ class Network(Model):
             self.temper_unclicked(scores)
         return scores
 
+    @cached_property
+    def unclicked_share(self) -> Tensor:
+        """The logarithm of the share of the clicks that went to items clicked once."""
+        once = (self.popularity == 1).sum().clamp(1, len(self.unclicked))
+        return (once / self.popularity.sum()).log()
+
     def temper_unclicked(self, scores: Tensor) -> None:
         """Rescale the scores of the cold items: those that nobody has clicked.
 
         Training says which of them suit a prefix, but not how likely any is.
-        Together they get the share of the clicks that went to items clicked once (Good-Turing)."""
-        once = (self.popularity == 1).sum().clamp(1, len(self.unclicked))
+        Together they get `unclicked_share`, which is Good and Turing's estimate."""
         theirs = scores.index_select(1, self.unclicked).log_softmax(1)
         others = scores.index_fill_(1, self.unclicked, -torch.inf).logsumexp(1, keepdim=True)
-        scores.index_copy_(
-            1, self.unclicked, theirs + others + (once / self.popularity.sum()).log()
-        )
+        scores.index_copy_(1, self.unclicked, theirs + others + self.unclicked_share)
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -45,6 +45,24 @@ def top_items(scores: NDArray[np.float32], k: int) -> NDArray[np.int32]:
     return top
 
 
+@njit(cache=True, nogil=True)
+def top_of_listed(
+    items: NDArray[np.int32], scores: NDArray[np.float32], k: int
+) -> NDArray[np.int32]:
+    """Do as `top_items` does, for the scores of listed items. One listed twice has one score."""
+    top, keys = np.full((len(items), k), NONE, np.int32), np.empty(items.shape[1], np.int64)
+    for row in range(len(items)):
+        bits, held, taken = scores[row].view(np.int32), 0, 0
+        for place, item in enumerate(items[row]):
+            keys[held] = key_of(bits[place], item)
+            held += scores[row, place] > -np.inf
+        for key in np.sort(keys[:held])[::-1]:
+            if taken < k and (not taken or top[row, taken - 1] != column_of(key)):
+                top[row, taken] = column_of(key)
+                taken += 1
+    return top
+
+
 @njit(cache=True, nogil=True, inline="always")
 def key_of(bits: int, column: int) -> np.int64:
     """Flipped so, a float's bits sort as it does, and one integer orders by score, then column."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from mgmi.model.base import Model
 from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.ranking.retrieval import ExactScores, Scores
 from mgmi.model.ranking.scoring import for_each_chunk, scores_of
+
+if TYPE_CHECKING:  # It needs faiss.
+    from mgmi.model.ranking.index import ItemIndex
 
 
 class Retrieved(NamedTuple):
@@ -42,6 +45,8 @@ class Ranker:
     reranker: Reranker | None = None
     visitor_reranker: Reranker | None = None
     """For a returning visitor who has not clicked yet."""
+    index: "ItemIndex | None" = None
+    """It proposes candidates, in place of a score for every item. `rank` never uses it."""
 
     def on(self, model: Model) -> "Ranker":
         """Return the same re-rankers on a model of a later history, reading that one's signals."""
@@ -49,7 +54,7 @@ class Ranker:
         for reranker in filter(None, [self.reranker, self.visitor_reranker]):
             signals = signals or Signals(model.history, reranker.signals.names)
             reranker.use(signals)
-        return replace(self, model=model)
+        return replace(self, model=model, index=None)
 
     def each_part(
         self, targets: Targets, work: Callable[[Retrieved, NDArray[np.int64]], None]
@@ -73,7 +78,11 @@ class Ranker:
 
     def retrieve(self, targets: Targets, from_past: bool) -> Retrieved:
         history = self.model.history
-        scores = ExactScores(scores_of(self.model, targets), history.unclicked_items)
+        scores = (
+            self.index.scores(targets)
+            if self.index
+            else ExactScores(scores_of(self.model, targets), history.unclicked_items)
+        )
         if history.baskets and not from_past:  # The rest of a basket is never what it holds.
             scores.exclude(targets.so_far())
         return Retrieved(targets, scores, from_past)
@@ -114,7 +123,7 @@ class Ranker:
                 tops[stage, rows] = part.scores.top(k)
             advance(len(rows))
 
-        self.each_part(targets, rank)
+        replace(self, index=None).each_part(targets, rank)
         return ranks, tops
 
 

@@ -21,6 +21,7 @@ from mgmi.model.base import Model
 from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.registry import model_class
+from mgmi.model.runs.index_file import index_files, saved_index
 from mgmi.model.runs.record import RECORD, Record, Run
 
 ITEM_COLUMNS = ("item_id", "title", "category_id", "price", "price_level")
@@ -71,7 +72,11 @@ class Artifacts:
         files["history.safetensors"] = history_bytes(self.model.history)
         if self.model.history.has_visitors:
             files["users.parquet"] = parquet_bytes(self.user_ids.to_frame())
-        return files | {"items.parquet": parquet_bytes(self.items)}
+        return files | {"items.parquet": parquet_bytes(self.items)} | index_files(self.model)
+
+    def indexed(self, run: Run) -> "Artifacts":
+        """Return these artifacts with the run's index, if it has one."""
+        return replace(self, ranker=replace(self.ranker, index=saved_index(run, self.model)))
 
     @classmethod
     def load(cls, run: Run, device: torch.device) -> "Artifacts":
@@ -102,7 +107,8 @@ class Artifacts:
         users = pl.Series("user_id", dtype=pl.String)
         if history.has_visitors:
             users = pl.read_parquet(run.read("users.parquet"))["user_id"]
-        return cls(Ranker(model, **rerankers), pl.read_parquet(run.read("items.parquet")), users)
+        ranker = Ranker(model, rerankers.get("reranker"), rerankers.get("visitor_reranker"))
+        return cls(ranker, pl.read_parquet(run.read("items.parquet")), users)
 
 
 def weight_bytes(module: nn.Module) -> bytes:

@@ -63,15 +63,19 @@ class Recommender:
         self.ids, self.numbers = self.vocabulary.ids, self.vocabulary.items
 
     @classmethod
-    def load(cls, run: str | PathLike[str], device: str = "cpu") -> "Recommender":
+    def load(
+        cls, run: str | PathLike[str], device: str = "cpu", *, exact: bool = False
+    ) -> "Recommender":
         """Load a run.
 
         Args:
             run: A run's folder, or a store for the run of its latest fit.
             device: "cpu", "cuda" or "auto".
+            exact: Score every item, even if the run has an index of its large catalogue.
         """
         opened = Run.open(run)
-        return cls(opened, Artifacts.load(opened, choose_device(device)))
+        artifacts = Artifacts.load(opened, choose_device(device))
+        return cls(opened, artifacts if exact else artifacts.indexed(opened))
 
     def recommend(
         self,

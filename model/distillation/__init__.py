@@ -1,0 +1,1 @@
+"""A small network that a run teaches, and its ONNX graph."""
