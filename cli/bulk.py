@@ -1,6 +1,5 @@
 """From a file of sessions, or a list of users, to a file of recommendations."""
 
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,8 +15,13 @@ from mgmi.features.io.table_writer import table_writer
 from mgmi.features.store.manifest import MANIFEST, Manifest
 from mgmi.model.runs.record import Run
 from mgmi.model.serving.bulk import batch_size, recommendations, user_batches
-from mgmi.model.serving.queries import Id, Ids
+from mgmi.model.serving.queries import Ids, several
 from mgmi.model.serving.recommender import Recommender
+from mgmi.model.serving.rules import ItemRules, Rules
+
+
+class FileOptions(Rules, Options, total=False):
+    """The rules for each list, and how the sessions are read."""
 
 
 def recommend_file(
@@ -27,10 +31,8 @@ def recommend_file(
     k: int = 20,
     *,
     predict: str | None = None,
-    only: Ids | None = None,
-    exclude: Ids = (),
-    exclude_seen: bool = False,
-    **reading: Unpack[Options],
+    explain: bool = False,
+    **options: Unpack[FileOptions],
 ) -> dict[str, int]:
     """Recommend for each session of a log, into a file.
 
@@ -40,17 +42,17 @@ def recommend_file(
         output: The file to write, whose name ends in .csv or .parquet.
         k: How many to recommend for each session.
         predict: A type of event, such as "purchase", to ask what its item will be.
-        only: Recommend only these items.
-        exclude: Never recommend these items.
-        exclude_seen: Never recommend a session's own items.
-        **reading: Columns and formats, as `build` takes them. By default, those of the run's build.
+        explain: Add the columns `reason` and `reason_item_id`.
+        **options: The rules that `Recommender.recommend` takes. Also columns and formats, as
+            `build` takes them: by default, those of the run's build.
 
     Returns:
         The counts of `sessions` and of `rows` written.
     """
     recommender = run if isinstance(run, Recommender) else Recommender.load(run)
-    filters = recommender.filters(only, exclude, exclude_seen)
-    given = {name: value for name, value in reading.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    rules = {name: given.pop(name) for name in Rules.__annotations__ if name in given}
+    filters = recommender.catalog.filters(**rules)
     path = sessions if isinstance(sessions, str | PathLike) else None
     with (
         guard.reading(recommender.run, path),
@@ -60,7 +62,9 @@ def recommend_file(
         ) as file,
     ):
         batches, rows = file.batches(batch_size(k)), 0
-        for table in recommendations(recommender, batches, file.count, k, predict, filters):
+        for table in recommendations(
+            recommender, batches, file.count, k, predict, filters, explain
+        ):
             write(table)
             rows += len(table)
     return {"sessions": file.count, "rows": rows}
@@ -71,10 +75,10 @@ def recommend_users(
     output: str | PathLike[str],
     k: int = 20,
     *,
-    user_ids: Iterable[Id] | None = None,
+    user_ids: Ids | None = None,
     predict: str | None = None,
-    only: Ids | None = None,
-    exclude: Ids = (),
+    explain: bool = False,
+    **rules: Unpack[ItemRules],
 ) -> dict[str, int]:
     """Recommend for users from their earlier sessions alone, as for an e-mail, into a file.
 
@@ -84,8 +88,8 @@ def recommend_users(
         k: How many to recommend for each user.
         user_ids: By default all that the run knows. Any other gets the items that sell now.
         predict: A type of event, such as "purchase", to ask what its item will be.
-        only: Recommend only these items.
-        exclude: Never recommend these items.
+        explain: Add the columns `reason` and `reason_item_id`.
+        rules: Any of `only`, `exclude`, `categories`, `min_price`, `max_price` and `per_category`.
 
     Returns:
         The counts of `users` and of `rows` written.
@@ -98,11 +102,14 @@ def recommend_users(
         )
     if user_ids is not None:
         known = recommender.vocabulary.users
-        users = pl.Series([id_text(user, known, "user_id") for user in user_ids], dtype=pl.String)
-    filters = recommender.filters(only, exclude, exclude_seen=False)
+        texts = dict.fromkeys(id_text(user, known, "user_id") for user in several(user_ids))
+        users = pl.Series(list(texts), dtype=pl.String)
+    filters = recommender.catalog.filters(**rules)
     with guard.reading(recommender.run), table_writer(Path(output)) as write:
         batches, rows = user_batches(users, batch_size(k)), 0
-        for table in recommendations(recommender, batches, len(users), k, predict, filters):
+        for table in recommendations(
+            recommender, batches, len(users), k, predict, filters, explain
+        ):
             write(table.drop("popular"))
             rows += len(table)
     return {"users": len(users), "rows": rows}

@@ -34,8 +34,8 @@ def id_text(value: object, known: Container[str] = (), name: str = "item_id") ->
     Objects, missing values and numbers that a float has rounded raise `InputError`.
     """
     text = value if isinstance(value, str) else number_text(value, name)
-    if text in known:
-        return text
+    if text in known or (text.isalnum() and not text[0].isdigit()) or text.isdigit():
+        return text  # The patterns are slow, and change none of these.
     text = re.sub(WHOLE, r"\1\2", re.sub(MARKED, r"\1", text.strip(SPACES)))
     if re.match(ROUNDED, text):
         raise rounded(name, text)
@@ -72,7 +72,7 @@ def id_mapping(values: pl.Series, known: Container[str]) -> tuple[pl.Series, pl.
 
 
 def number_text(value: object, name: str) -> str:
-    if isinstance(value, Integral | UUID) and not isinstance(value, bool):
+    if type(value) is int or (isinstance(value, Integral | UUID) and not isinstance(value, bool)):
         return str(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
         if abs(float(value)) >= EXACT_BELOW.get(np.finfo(type(value)).bits, EXACT_BELOW[64]):

@@ -6,11 +6,16 @@ from typing import Annotated
 import typer
 
 from mgmi.cli.commands.filters import (
+    CategoriesOption,
     CountOption,
     EncodingOption,
     ExcludeOption,
     ItemOption,
+    MaxPriceOption,
+    MinPriceOption,
     OnlyOption,
+    PerCategoryOption,
+    category_names,
     read_filters,
 )
 from mgmi.cli.commands.options import RunArgument, option
@@ -23,6 +28,10 @@ def export(
     k: CountOption = 20,
     only: OnlyOption = None,
     exclude: ExcludeOption = None,
+    categories: CategoriesOption = None,
+    min_price: MinPriceOption = None,
+    max_price: MaxPriceOption = None,
+    per_category: PerCategoryOption = None,
     item: ItemOption = None,
     encoding: EncodingOption = "utf-8",
     verbatim: Annotated[
@@ -37,6 +46,8 @@ def export(
 
     recommender = Recommender.load(run)
     filters = read_filters(recommender.numbers, only, exclude, item, encoding)
+    filters |= {"min_price": min_price, "max_price": max_price, "per_category": per_category}
+    filters["categories"] = category_names(categories, recommender.catalog.categories)
     with reading(only, exclude):
         paths = mgmi.model.export(
             recommender, output, format=format, k=k, verbatim=verbatim, **filters

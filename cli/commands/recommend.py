@@ -6,10 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mgmi.cli.commands.filters import (
+    CategoriesOption,
     CountOption,
     ExcludeOption,
     ItemOption,
+    MaxPriceOption,
+    MinPriceOption,
     OnlyOption,
+    PerCategoryOption,
+    category_names,
     read_filters,
 )
 from mgmi.cli.commands.options import JsonFlag, RunArgument, option
@@ -17,7 +22,7 @@ from mgmi.cli.render.output import note, print_json, print_table
 from mgmi.features.errors import InputError
 
 if TYPE_CHECKING:
-    from mgmi.model.serving.recommender import Recommendations, Recommender
+    from mgmi.model.serving.recommender import Recommendation, Recommendations, Recommender
 
 
 def recommend(
@@ -32,9 +37,17 @@ def recommend(
     item_times: Annotated[str | None, option("T,T", "The time of each ITEM's click.")] = None,
     only: OnlyOption = None,
     exclude: ExcludeOption = None,
+    categories: CategoriesOption = None,
+    min_price: MinPriceOption = None,
+    max_price: MaxPriceOption = None,
+    per_category: PerCategoryOption = None,
     exclude_seen: Annotated[
         bool, typer.Option("--exclude-seen", help="Never recommend a session's own items.")
     ] = False,
+    include_last: Annotated[
+        bool, typer.Option("--include-last", help="Let the last click be recommended too.")
+    ] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Give each item a reason.")] = False,
     sessions: Annotated[Path | None, option("FILE", "A log of sessions, in place of ITEM.")] = None,
     all_users: Annotated[
         bool, typer.Option("--all-users", help="A list for each user that the run knows.")
@@ -65,6 +78,10 @@ def recommend(
             "give either ITEM and --user-id, or one of --sessions FILE, --user-ids FILE and "
             "--all-users with --output FILE."
         )
+    if exclude_seen and many and not sessions:
+        raise InputError(
+            "--exclude-seen leaves out a session's clicks, and a user's list has none."
+        )
     if reading and not sessions:
         raise InputError(f"--{next(iter(reading)).replace('_', '-')} goes with --sessions.")
     clicks = described(items or [], event=item_events, time=item_times)
@@ -73,9 +90,12 @@ def recommend(
 
     recommender = Recommender.load(run)
     asked = read_filters(recommender.numbers, only, exclude, item, encoding or "utf-8")
-    asked["predict"] = predict
+    asked |= {"min_price": min_price, "max_price": max_price, "per_category": per_category}
+    asked["categories"] = category_names(categories, recommender.catalog.categories)
+    asked |= {"predict": predict, "explain": explain}
+    if sessions or not output:
+        asked |= {"exclude_seen": exclude_seen, "include_last": include_last}
     if not output:
-        asked["exclude_seen"] = exclude_seen
         result = recommender.recommend(clicks, k, user_id=user_id, **asked)
         note_shortfalls(result, k, bool(items))
         if json:
@@ -90,7 +110,7 @@ def recommend(
 
     with guard.reading(only, exclude, user_ids):
         if sessions:
-            reading |= {"item": item, "encoding": encoding, "exclude_seen": exclude_seen}
+            reading |= {"item": item, "encoding": encoding}
             counts = recommend_file(recommender, sessions, output, k, **asked, **reading)
         else:
             known = recommender.vocabulary.users
@@ -118,6 +138,10 @@ def described(items: list[str], **lists: str | None) -> list[Any]:
 
 
 def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
+    from mgmi.model.serving.rules import unknown_note
+
+    for rule, names in result.unknown_in_rules.items():
+        note(unknown_note(f"--{rule}", names))
     if result.unknown:
         note(f"Skipped, as the run does not know them: {', '.join(result.unknown)}")
     if result.unknown_user:
@@ -132,8 +156,18 @@ def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
 def print_recommendations(recommender: "Recommender", result: "Recommendations") -> None:
     details = recommender.details(row["item_id"] for row in result)
     known = [column for column in details.select("title", "price") if column.is_not_null().any()]
+    columns = {name: [dict(row)[name] for row in result] for name in ("rank", "item_id", "score")}
+    columns |= {column.name: column.to_list() for column in known}
+    if result and "reason" in result[0]:
+        columns["reason"] = [titled_reason(recommender, row) for row in result]
     print_table(
-        ["rank", "item_id", "score", *(column.name for column in known)],
-        ([*row.values(), *rest] for row, *rest in zip(result, *known, strict=True)),
+        list(columns),
+        zip(*columns.values(), strict=True),
         "The most popular items" if result.popular else "",
     )
+
+
+def titled_reason(recommender: "Recommender", row: "Recommendation") -> str:
+    named = row["reason_item_id"]
+    title = None if named is None else recommender.details(named)["title"][0]
+    return row["reason"] + (f" ({title})" if title else "")

@@ -43,7 +43,7 @@ def example(
     store: Store, recommender: Recommender, items: list[str], number: int, basket: bool = False
 ) -> Card:
     *clicks, came = items
-    result = recommender.recommend(clicks, K)
+    result = recommender.recommend(clicks, K, include_last=True)
     best = [row["item_id"] for row in result]
     clicked = {str(at): item for at, item in enumerate(clicks, 1) if at > len(clicks) - CLICKS}
     clicked["held out" if basket else "next"] = came

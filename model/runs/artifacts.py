@@ -33,7 +33,7 @@ BESIDE_CLICKS = ("events", "times", "visitors")
 class Artifacts:
     ranker: Ranker
     items: pl.DataFrame
-    """ITEM_COLUMNS. Row `n` is the model's item `n`."""
+    """ITEM_COLUMNS and, from format 2, the list `categories`. Row `n` is the model's item `n`."""
     user_ids: pl.Series
     """The id of each of the model's visitors. A number that is no one's has null."""
 
@@ -45,7 +45,7 @@ class Artifacts:
         known = np.unique([] if known is None else known).astype(np.int64)
         ids = store.user_ids.clear(int(known.max(initial=-1)) + 1).alias("user_id")
         ids = ids.scatter(known, store.user_ids.gather(known))
-        return cls(ranker, store.items.head(history.item_count).select(ITEM_COLUMNS), ids)
+        return cls(ranker, items_of(store).head(history.item_count), ids)
 
     @property
     def model(self) -> Model:
@@ -109,6 +109,13 @@ class Artifacts:
             users = pl.read_parquet(run.read("users.parquet"))["user_id"]
         ranker = Ranker(model, rerankers.get("reranker"), rerankers.get("visitor_reranker"))
         return cls(ranker, pl.read_parquet(run.read("items.parquet")), users)
+
+
+def items_of(store: Store) -> pl.DataFrame:
+    further = store.attributes.filter(name="category").group_by("item_num").agg("value")
+    items = store.items.join(further, on="item_num", how="left", maintain_order="left")
+    names = pl.concat_list("category_id", pl.col("value").fill_null([])).list.drop_nulls()
+    return items.select(*ITEM_COLUMNS, categories=names)
 
 
 def weight_bytes(module: nn.Module) -> bytes:

@@ -8,7 +8,8 @@ import polars as pl
 
 from mgmi.features.dataset.sessions import UNKNOWN
 from mgmi.model.progress import progress_bar
-from mgmi.model.serving.recommender import Filters, Recommender
+from mgmi.model.serving.recommender import Recommender
+from mgmi.model.serving.rules import Filters
 
 log = logging.getLogger("mgmi")
 
@@ -19,7 +20,7 @@ NOTES = {
     "strangers": "The run does not know the user of {strangers:,} of {total:,} lists, which are "
     "those of an anonymous visitor.",
     "popular": "{popular:,} of {total:,} lists have no known item or user to go on, and hold the "
-    "most popular items.",
+    "items that sell now.",
 }
 
 
@@ -34,17 +35,21 @@ def recommendations(
     k: int,
     predict: str | None,
     filters: Filters,
+    explain: bool,
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows for each batch of sessions, and at the end say what the run did not know.
 
     A batch is as `Recommender.recommend_many` takes it. Its first column names its sessions.
     """
     vocabulary, counts = recommender.vocabulary, Counter[str]()
+    asked = vocabulary.asked(predict)
+    filters.log_unknown()
     with progress_bar("Recommending", total) as advance:
         for batch in batches:
             sessions = vocabulary.sessions_in(batch, every_type=True)  # Reading has chosen them.
-            best = recommender.best(vocabulary.targets(sessions, predict), k, filters)
-            yield recommender.table(batch.to_series(0), best)
+            targets = vocabulary.targets(sessions, asked)
+            best = recommender.best(targets, k, filters)
+            yield recommender.table(batch.to_series(0), targets, best, explain)
             counts["clicks"] += len(sessions.clicks.indices)
             counts["skipped"] += int((sessions.clicks.indices == UNKNOWN).sum())
             counts["popular"] += int(best.popular.sum())

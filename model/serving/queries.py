@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from mgmi.features.dataset.csr import Csr, offsets_of
-from mgmi.features.dataset.sessions import NO_TIME, SECOND, UNKNOWN, Sessions
+from mgmi.features.dataset.sessions import NO_EVENT, NO_TIME, SECOND, UNKNOWN, Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.dataset.visitors import FUTURE
 from mgmi.features.errors import InputError
@@ -50,6 +51,18 @@ class Query(NamedTuple):
     visitor: int
 
 
+class Listed(NamedTuple):
+    """A list of ids that has been looked up. It may stand wherever a rule takes ids."""
+
+    items: NDArray[np.int32]
+    unknown: list[str]
+
+
+def several(given: Ids) -> Iterable[Id]:
+    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    return cast(Iterable[Id], [given] if one else given)
+
+
 class Vocabulary:
     """A run's numbers for the shop's items, users and types of event."""
 
@@ -66,22 +79,30 @@ class Vocabulary:
     def users(self) -> dict[str, int]:
         return {user: number for number, user in enumerate(self.artifacts.user_ids) if user}
 
-    def texts(self, items: Ids) -> list[str]:
-        each = (
-            items if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [items]
-        )
-        return [id_text(item, self.items) for item in each]
+    @cached_property
+    def usual_event(self) -> int:
+        """The commonest type of event, which a click that names none is taken to have."""
+        events = self.history.log.events
+        return NO_EVENT if events is None else int(np.bincount(events)[1:].argmax()) + 1
 
     def known(self, items: Ids) -> list[int]:
-        return [self.items[item] for item in self.texts(items) if item in self.items]
+        return self.listed(items).items.tolist()
+
+    def listed(self, items: Ids | Listed) -> Listed:
+        if isinstance(items, Listed):
+            return items
+        known = self.items
+        texts = [id_text(item, known) for item in several(items)]
+        numbers = np.array([known[text] for text in texts if text in known], np.int32)
+        return Listed(numbers, list(dict.fromkeys(text for text in texts if text not in known)))
 
     def query(self, clicks: Clicks, user_id: Id | None) -> Query:
         visitor = UNKNOWN
         if user_id is not None:
             visitor = self.users.get(id_text(user_id, self.users, "user_id"), UNKNOWN)
         query = Query([], [], [], [], visitor)
-        several = isinstance(clicks, Iterable) and not isinstance(clicks, str | bytes | Mapping)
-        for click in clicks if several else [clicks]:  # type: ignore[union-attr]
+        many = isinstance(clicks, Iterable) and not isinstance(clicks, str | bytes | Mapping)
+        for click in clicks if many else [clicks]:  # type: ignore[union-attr]
             item, event, time = click, "", NO_TIME
             if isinstance(click, Mapping):
                 if "item_id" not in click or set(click) - set(Click.__annotations__):
@@ -133,7 +154,7 @@ class Vocabulary:
             return log.keep(names.is_in(["", *self.kept_events]).to_numpy())
         return log
 
-    def targets(self, log: Sessions, predict: str | None) -> Targets:
+    def targets(self, log: Sessions, asked: int | NDArray[np.int8]) -> Targets:
         """Return what comes next in each session. With times, it sees no later session's past."""
         history, pasts = self.history, None
         if history.has_visitors and log.visitors is not None and log.visitors.max(initial=-1) >= 0:
@@ -144,11 +165,15 @@ class Vocabulary:
                 )
             pasts = history.timelines.before(log.visitors, began)
         targets = Targets.after(log, pasts)
-        return targets if predict is None else targets.asking(self.asked(predict))
+        targets.asked[:] = asked
+        return targets
 
-    def asked(self, predict: str) -> int:
+    def asked(self, predict: str | None) -> int:
+        """Return the number of the type of event to predict."""
+        if predict is None:
+            return NO_EVENT
         types = self.history.event_types
-        if predict.lower() not in types and not (self.history.baskets and predict == "purchase"):
+        if predict.lower() not in (*types, *["purchase"] * self.history.baskets):
             learned = f"It has: {', '.join(types)}." if types else "It learned no event types."
             raise InputError(f'this run cannot predict "{predict[:40]}". {learned}')
         return self.history.event_number(predict.lower())

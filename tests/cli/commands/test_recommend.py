@@ -51,7 +51,8 @@ def test_a_list_of_ids_as_people_save_it(command, shop, recommender, content):
     Path("ids.txt").write_bytes(content)
 
     def listed(flag):
-        printed = command("recommend", shop.path, "7", flag, "ids.txt", "-k", 5000, "--json")
+        everything = "-k", 5000, "--json", "--include-last"
+        printed = command("recommend", shop.path, "7", flag, "ids.txt", *everything)
         return {row["item_id"] for row in json.loads(printed.out)}
 
     assert listed("--only") == {"007", "a,b|c", "é<b>"}

@@ -39,7 +39,7 @@ def test_it_is_still_scored_on_all_of_a_robots_session(tmp_path):
 
 
 def test_it_recommends_as_it_did():
-    rows = Recommender.load(RUN).recommend(["001", "002"], k=4)
+    rows = Recommender.load(RUN).recommend(["001", "002"], k=4, include_last=True)
     assert [row["item_id"] for row in rows] == ["007", "004", "008", "005"]
     scores = [14.9856, 13.6466, 13.1649, 13.1146]
     assert [row["score"] for row in rows] == pytest.approx(scores, abs=1e-3)

@@ -32,7 +32,7 @@ def test_ranks_are_those_of_the_evaluation(shop, recommender):
     for session, position, rank in ranks["session_num", "position", "rank"].rows():
         clicks = shop.sql(f"FROM clicks WHERE session_num = {session} ORDER BY position")
         items, timed = clicks["item_id"].to_list(), clicks["item_id", "time"].to_dicts()
-        listed = ids(recommender.recommend(timed[:position], 20))
+        listed = ids(recommender.recommend(timed[:position], 20, include_last=True))
         assert listed[rank - 1] == items[position] if rank <= 20 else items[position] not in listed
 
 
@@ -67,7 +67,7 @@ def test_the_reranker_brings_back_nothing_that_is_filtered(shop, recommender, se
     exclude = random.choice(favourites, random.integers(150), replace=False).tolist()
     only = random.choice(everything, [1, 5, 100, 900][seed % 4], replace=False).tolist()
     only, seen = only if seed % 5 else None, seed % 3 == 0
-    allowed = set(only or everything) - set(exclude) - set(session * seen)
+    allowed = set(only or everything) - set(exclude) - set(session if seen else session[-1:])
     for k in (20, 10**9):
         result = recommender.recommend(session, k, only=only, exclude=exclude, exclude_seen=seen)
         assert set(ids(result)) <= allowed and len(set(ids(result))) == min(k, len(allowed))
@@ -119,7 +119,7 @@ def test_export_holds_the_recommendations_and_the_vectors(recommender, tmp_path)
     assert len(related) == 4 * len(recommender.ids) and "7" not in related["related_item_id"]
     assert not (related["item_id"] == related["related_item_id"]).any()
     rows = related.filter(item_id="007")
-    expected = ids(recommender.recommend("007", 4, exclude=["7", "007"]))
+    expected = ids(recommender.recommend("007", 4, exclude="7"))
     assert rows["related_item_id"].to_list() == expected
     assert rows["related_title"].equals(recommender.details(expected)["title"])
     assert vectors["item_id"].to_list() == recommender.ids

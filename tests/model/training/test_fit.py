@@ -98,7 +98,8 @@ def test_scores_follow_from_what_recommend_returns(out):
     recommender, ranks = Recommender.load(run.path), []
     for session in pl.read_parquet(out / "sessions.parquet").filter(split="test")["items"]:
         for position in range(1, len(session)):
-            best = [row["item_id"] for row in recommender.recommend(session[:position], k=60)]
+            rows = recommender.recommend(session[:position], k=60, include_last=True)
+            best = [row["item_id"] for row in rows]
             ranks.append(best.index(session[position]) + 1)
     assert pl.read_parquet(run.path / "test_ranks.parquet")["rank"].to_list() == ranks
     for name, value in {
