@@ -77,3 +77,41 @@ def recommender(shop):
     from mgmi.model import Recommender
 
     return Recommender.load(shop.path)
+
+
+@pytest.fixture(scope="session")
+def boutique_log():
+    """Views, carts and purchases of 40 customers. Item 59 has no category and no price."""
+    from datetime import datetime, timedelta
+
+    import numpy as np
+    import polars as pl
+
+    random, rows = np.random.default_rng(0), []
+    for session in range(500):
+        user, item = random.integers(40), random.integers(60)
+        time, user_id = datetime(2024, 1, 1) + timedelta(hours=session), f"u{user}"
+        for _ in range(random.integers(2, 7)):
+            for event in ["view", "cart", "purchase"][: random.choice([1, 1, 1, 2, 3, 3])]:
+                time += timedelta(seconds=int(random.integers(1, 99)))
+                rows.append((f"s{session}", user_id if session % 5 else None, item, time, event))
+            item = random.choice([item + 1, user, 0, random.integers(60)]) % 60
+    log = pl.DataFrame(rows, ["session_id", "user_id", "item_id", "time", "event"], orient="row")
+    kinds = ["hats", "shoes, boots", "bags", "belts"]
+    catalog = pl.DataFrame({
+        "item_id": range(60),
+        "category": [*(kinds[n // 15] + "|sale" * (n % 7 == 0) for n in range(59)), None],
+        "price": [*(1.0 + n % 9 for n in range(59)), None],
+    })  # fmt: skip
+    return log.cast({"item_id": pl.String}), catalog.cast({"item_id": pl.String})
+
+
+@pytest.fixture(scope="session")
+def boutique(boutique_log, tmp_path_factory):
+    """A small fit on all of that log, loaded. Shared: copy its store before changing it."""
+    from mgmi.model import Recommender, fit
+
+    log, catalog = boutique_log
+    store = etl.build("events", log, tmp_path_factory.mktemp("boutique") / "out", catalog=catalog)
+    settings = {"dim": 16, "min_steps": 10, "catch_up_epochs": 0}
+    return Recommender.load(fit(store, epochs=1, settings=settings, rerank=False, all_data=True))

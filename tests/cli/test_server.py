@@ -47,6 +47,7 @@ def test_it_listens_on_this_machine_alone(server, recommender):
         {"items": [7, "=1+1"], "k": 3, "exclude": ["007"], "exclude_seen": True},
         {"items": ["7"], "only": ["007", "a,b|c", "gone"]},
         {"items": ["7"], "only": []},
+        {"items": ["7"], "per_category": 1, "max_price": 9, "include_last": True, "explain": True},
         {"items": ["gone"]},
         {"items": []},
         {"items": ["7"] * MAX_ITEMS, "k": MAX_K},
@@ -57,13 +58,16 @@ def test_answers_equal_the_python_api(server, recommender, question):
     assert answer.json() == {
         "recommendations": [pytest.approx(row, abs=1e-4) for row in expected],
         "unknown": expected.unknown,
+        "unknown_in_rules": expected.unknown_in_rules,
         "popular": expected.popular,
+        "run": recommender.run.path.name,
     }
 
 
 def test_one_number_is_one_id(server):
     def answer(seven):
-        return server.post("/recommend", json={"items": [seven], "only": ["007", seven]}).json()
+        body = {"items": [seven], "only": ["007", seven], "include_last": True}
+        return server.post("/recommend", json=body).json()
 
     assert {row["item_id"] for row in answer("7")["recommendations"]} == {"7", "007"}
     assert answer(7) == answer(7.0) == answer("7.0") == answer("'7") == answer("7")
@@ -73,7 +77,8 @@ def test_one_number_is_one_id(server):
 
 def test_clients_at_once_get_their_own_answers(server, recommender):
     def ask(item):
-        return server.post("/recommend", json={"items": [item], "k": 3}).json()
+        answer = server.post("/recommend", json={"items": [item], "k": len(item)}).json()
+        return [row["item_id"] for row in answer["recommendations"]]
 
     items = recommender.ids[:32]
     with ThreadPoolExecutor(16) as threads:
@@ -89,6 +94,8 @@ def test_clients_at_once_get_their_own_answers(server, recommender):
         ({"items": [], "k": True}, "k: "),
         ({"items": [], "k": float("nan")}, "k: "),
         ({"items": "007"}, "items: "),
+        ({"min_price": 2, "max_price": 1}, "no price lies"),
+        ({"items": [{"item_id": 1, "time": "noon"}]}, "unreadable"),
         ({"items": ["7", None]}, "items.1: "),
         ({"items": [], "exlude": []}, "exlude: "),
         ({"items": [{"item": 1}]}, "items.0: "),
@@ -124,12 +131,29 @@ def test_the_docs_work_offline(server, browser):
     call = server.get("/openapi.json").json()["paths"]["/recommend"]["post"]
     fields = call["requestBody"]["content"]["application/json"]["schema"]["properties"]
     assert fields["items"]["maxItems"] == MAX_ITEMS and fields["k"]["maximum"] == MAX_K
-    browser.open(f"{server.base_url}/docs")
-    browser.wait_for("exclude_seen")
-    browser.value("document.querySelector('button').click()")
-    browser.wait_for('"popular": true')
+    assert "$ref" not in json.dumps(fields)
+
+    def send(field, text, shown):
+        browser.value(f"document.querySelector('{field}').value = {json.dumps(text)}")
+        browser.value("document.querySelector('button').click()")
+        browser.wait_for(shown)
+        return browser.value("document.querySelector('form').innerText")
+
+    browser.open(f"{server.base_url}/")
+    browser.wait_for("list of (string or integer or number or object)")
+    shown = send("input", "", "200 OK")
+    assert '"popular": false' in shown and '"unknown": []' in shown and '"reason"' in shown
     assert browser.complaints() == []
     assert {httpx.URL(url).netloc for url in browser.requests()} == {server.base_url.netloc}
+    assert "recommendations" not in send("textarea", json.dumps({"x" * 300: 1}), "not permitted")
+    fits = "each => each.scrollWidth <= each.clientWidth"
+    assert browser.value(f"[...document.querySelectorAll('html, pre')].every({fits})")
+    browser.value("window.fetch = () => Promise.reject(new Error('cut off'))")
+    assert "422" not in send("textarea", "{}", "No answer")
+
+
+def test_behind_a_proxy_a_user_needs_a_token(server):
+    assert server.post("/recommend", json={"user_id": "u1"}).status_code == 403
 
 
 def test_a_taken_port_is_refused(server, command, shop):

@@ -48,7 +48,8 @@ def targets(store):
 
 
 def mrr(recommender, targets, columns, **question):
-    lists = recommender.recommend_many(targets.select("session_id", "items", *columns), **question)
+    sessions = targets.select("session_id", "items", *columns)
+    lists = recommender.recommend_many(sessions, include_last=True, **question)
     hits = lists.join(targets, left_on=["session_id", "item_id"], right_on=["session_id", "next"])
     return (1 / hits["rank"]).sum() / len(targets)
 

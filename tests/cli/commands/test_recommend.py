@@ -189,3 +189,54 @@ def test_pauses_end_a_users_sessions(command, shop):
     flags = "--sessions=in.csv", "--output=out.csv", "--user=who", "--json"
     assert json.loads(command("recommend", shop.path, *flags).out)["sessions"] == 1
     assert json.loads(command("recommend", shop.path, *flags, "--gap=5m").out)["sessions"] == 2
+
+
+def test_rules_reasons_and_visitors_on_the_command_line(command, boutique):
+    rules = "--categories", '"shoes, boots",sale,nope', "--min-price=2", "--per-category=3"
+    clicks = "3", "20", "--item-events=view,cart", "--item-times=,2025-01-01T10:00:00Z"
+    flags = "--user-id=u7", "--predict=purchase", "--explain", "--max-price=8"
+    printed = command("recommend", boutique.run.path, *clicks, *rules, *flags, "--json")
+    expected = boutique.recommend(
+        [{"item_id": 3, "event": "view"}, {"item_id": 20, "event": "cart", "time": 1735725600}],
+        user_id="u7",
+        predict="purchase",
+        explain=True,
+        categories=["shoes, boots", "sale"],
+        min_price=2,
+        max_price=8,
+        per_category=3,
+    )
+    assert json.loads(printed.out) == expected and '"nope", in --categories' in printed.err
+    printed = command("recommend", boutique.run.path, "--user-id=nobody", "--explain")
+    assert "selling now" in printed.out and "does not know this user" in printed.err
+
+
+def test_a_list_for_each_user(command, boutique):
+    def lists(*flags):
+        flags = *flags, "--output=out.csv", "-k2", "--explain", "--categories=shoes, boots"
+        printed = command("recommend", boutique.run.path, *flags)
+        return printed.err, pl.read_csv("out.csv", infer_schema=False)
+
+    Path("users.csv").write_text("name,user_id\nAnn,u7\nBo,nobody\nAnn,u7\n")
+    _, everyone = lists("--all-users")
+    said, some = lists("--user-ids=users.csv")
+    assert everyone.columns == ["user_id", "rank", "item_id", "score", "reason", "reason_item_id"]
+    assert set(everyone["user_id"]) == {f"u{n}" for n in range(40)} and "1 of 2 lists" in said
+    assert some["user_id"].to_list() == ["u7", "u7", "nobody", "nobody"]
+    for table, user in [(everyone, "u3"), (some, "u7"), (some, "nobody")]:
+        alone = boutique.recommend(k=2, user_id=user, explain=True, categories="shoes, boots")
+        rows = table.filter(user_id=user)["item_id", "reason"].rows()
+        assert rows == [(row["item_id"], row["reason"]) for row in alone]
+
+
+def test_a_file_of_sessions_brings_its_users_types_and_times(command, boutique):
+    clicks = [
+        {"item_id": "3", "event": "view", "time": "2025-01-01 10:00:00"},
+        {"item_id": "9", "event": "cart", "time": "2025-01-01 10:05:00"},
+    ]
+    pl.DataFrame(clicks).with_columns(session_id=1, user_id=pl.lit("u7")).write_csv("in.csv")
+    flags = "--sessions=in.csv", "--output=out.parquet", "--predict=purchase", "--per-category=2"
+    command("recommend", boutique.run.path, *flags)
+    alone = boutique.recommend(clicks, user_id="u7", predict="purchase", per_category=2)
+    rows = pl.read_parquet("out.parquet")["rank", "item_id", "score"].to_dicts()
+    assert rows == [pytest.approx(row, abs=1e-4) for row in alone]

@@ -80,7 +80,9 @@ def test_lessons_are_the_runs_own_chances_and_their_clicks_follow_them(recommend
     lessons = make_lessons(recommender.artifacts.ranker, 1500, np.random.default_rng(0))
     targets, ids = lessons.targets, np.array(recommender.ids)
     for row in range(0, len(targets), 200):
-        answer = recommender.recommend(ids[targets.prefixes().row(row)].tolist(), 128)
+        answer = recommender.recommend(
+            ids[targets.prefixes().row(row)].tolist(), 128, include_last=True
+        )
         chances = (1 - JUMP) * torch.tensor([each["score"] for each in answer]).softmax(0)
         expected = dict(zip([each["item_id"] for each in answer], chances.tolist(), strict=True))
         listed = [expected[item] for item in ids[lessons.items[row]]]
