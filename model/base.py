@@ -10,17 +10,24 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mgmi.features.dataset.history import History
+from mgmi.features.items.encoding import encoded_features
 from mgmi.features.ranking.bestsellers import bestsellers
 from mgmi.model.nn.batch import Batch
 from mgmi.model.nn.hardware import linear
+from mgmi.model.nn.item_encoder import ItemEncoder
 from mgmi.model.nn.row_products import row_products
 from mgmi.model.nn.session_inputs import SessionInputs
 from mgmi.model.settings import NetworkSettings, Settings
+
+LAUNCHES = 0.05
+"""New products are expected at this share of the clicked ones."""
 
 
 class Model(nn.Module):
     settings_class: ClassVar[type[Settings]] = Settings
     popularity: Tensor
+    places_unclicked = False
+    """Whether it has learned to score an item that nobody has clicked."""
 
     def __init__(self, settings: Settings, history: History) -> None:
         super().__init__()
@@ -38,7 +45,11 @@ class Model(nn.Module):
             return bestsellers(self.history)
         return self.history.clicks_per_item.astype(np.float32)
 
-    def constant(self, name: str, value: Tensor) -> None:
+    def item_vectors(self) -> NDArray[np.float32] | None:
+        """Return a frozen model's vector for each item, if it has any."""
+        return None
+
+    def constant(self, name: str, value: Tensor | None) -> None:
         """Keep a tensor that follows from the history: it moves with the model, unsaved."""
         self.register_buffer(name, value, persistent=False)
 
@@ -59,6 +70,8 @@ class Encoded:
     """(prefixes, width), to be multiplied with the items' keys."""
     boosts: Tensor | None = None
     """Added to the scores of a prefix's own items, one for each entry of `batch.seen`."""
+    discount: float = 0.0
+    """The share by which those items' products with the query count less."""
     loss: Tensor | None = None
     """A training loss of the network's own, added to the cross-entropy."""
 
@@ -75,31 +88,6 @@ class Queries:
     """(entries,) each is added to its prefix's score of its item. A pair may have several."""
 
 
-class ItemEmbedding(nn.Embedding):
-    """A row for each item. A sampled step reads, and so updates, only the rows that it needs."""
-
-    clicked: Tensor
-
-    def __init__(self, history: History, dim: int) -> None:
-        super().__init__(history.item_count, dim, sparse=True)
-        # An item that nobody clicked has nothing of its own: only its features speak for it.
-        clicked = torch.tensor(history.clicks_per_item > 0, dtype=torch.float32)[:, None]
-        self.read_whole = True
-        self.register_buffer("clicked", None if clicked.all() else clicked, persistent=False)
-
-    def rows(self, items: Tensor | None) -> Tensor:
-        """The given distinct, ascending items; with None, all."""
-        self.read_whole = items is None
-        if items is None:
-            return self.weight if self.clicked is None else self.weight * self.clicked
-        return self(items) if self.clicked is None else self(items) * self.clicked[items]
-
-    def keep_read_rows(self) -> None:
-        """Make the gradient sparse again, after distributed training has shared a dense one."""
-        if not self.read_whole and self.weight.grad is not None and not self.sparse:
-            self.weight.grad = self.weight.grad.to_sparse(1)
-
-
 class Network(Model):
     """A model that is trained. An item's score is the product of its key and a prefix's query.
 
@@ -109,12 +97,18 @@ class Network(Model):
     settings_class: ClassVar[type[Settings]] = NetworkSettings
     settings: NetworkSettings
     unclicked: Tensor
+    prior: Tensor | None
+    """(items,) added to every score, where some items have only their side features."""
 
     def __init__(self, settings: NetworkSettings, history: History) -> None:
         super().__init__(settings, history)
-        self.item_embedding = ItemEmbedding(history, settings.dim)
+        features = encoded_features(history, settings.unused) if settings.encodes_features else {}
+        self.item_embedding = ItemEncoder(history, settings.dim, features, settings.hide_ids)
         self.inputs = SessionInputs(history, settings.dim)
         self.constant("unclicked", (self.popularity == 0).nonzero()[:, 0])
+        self.places_unclicked = bool(features)
+        needed = self.places_unclicked and len(self.unclicked)
+        self.constant("prior", unclicked_prior(self.popularity) if needed else None)
 
     @cached_property
     def graph_history(self) -> History:
@@ -167,27 +161,40 @@ class Network(Model):
         self.frozen_table = self.embed(None).detach()
         self.frozen_keys = self.keys(self.frozen_table).contiguous()
 
+    def item_vectors(self) -> NDArray[np.float32]:
+        return self.frozen_keys.cpu().numpy()
+
     def queries(self, batch: Batch) -> Queries:
         table, past = self.frozen_table, self.inputs.past_items(batch)
         encoded = self(
             table.index_select(0, batch.items), table.index_select(0, past), batch, table
         )
-        if encoded.boosts is None:
-            return Queries(encoded.queries, past[:0], past[:0], encoded.queries[:0, 0])
-        return Queries(encoded.queries, batch.seen.prefix, batch.seen.item, encoded.boosts)
+        queries = encoded.queries
+        if encoded.boosts is None and self.prior is None:
+            return Queries(queries, past[:0], past[:0], queries[:0, 0])
+        seen = batch.seen
+        boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
+        if encoded.discount:
+            own = queries.index_select(0, seen.prefix) * self.frozen_keys.index_select(0, seen.item)
+            boosts = boosts - encoded.discount * own.sum(1)
+        if self.prior is not None:  # An item that this session has clicked is in demand.
+            boosts = boosts - self.prior.index_select(0, seen.item)
+        return Queries(queries, seen.prefix, seen.item, boosts)
 
     def score_items(self, queries: Queries, items: Tensor | None) -> Tensor:
         """Score (prefixes, any number) items, or with None all, before `temper_unclicked`."""
         if items is None:
-            scores = linear(queries.vectors, self.frozen_keys)
+            scores = linear(queries.vectors, self.frozen_keys, self.prior)
             return scores.index_put_((queries.prefix, queries.item), queries.boost, accumulate=True)
         scores = row_products(queries.vectors, self.frozen_keys, items)
+        if self.prior is not None:
+            scores += self.prior[items]
         boosted = items.index_select(0, queries.prefix) == queries.item[:, None]
         return scores.index_add_(0, queries.prefix, boosted * queries.boost[:, None])
 
     def score(self, batch: Batch) -> Tensor:
         scores = self.score_items(self.queries(batch), None)
-        if len(self.unclicked):
+        if len(self.unclicked) and not self.places_unclicked:
             self.temper_unclicked(scores)
         return scores
 
@@ -198,13 +205,22 @@ class Network(Model):
         return (once / self.popularity.sum()).log()
 
     def temper_unclicked(self, scores: Tensor) -> None:
-        """Rescale the scores of the cold items: those that nobody has clicked.
-
-        Training says which of them suit a prefix, but not how likely any is.
-        Together they get `unclicked_share`, which is Good and Turing's estimate."""
+        """Give the unclicked items together `unclicked_share`, which is Good and Turing's
+        estimate. Without side features, nothing has taught how likely any of them is."""
         theirs = scores.index_select(1, self.unclicked).log_softmax(1)
         others = scores.index_fill_(1, self.unclicked, -torch.inf).logsumexp(1, keepdim=True)
         scores.index_copy_(1, self.unclicked, theirs + others + self.unclicked_share)
+
+
+def unclicked_prior(clicks: Tensor) -> Tensor:
+    """Return the log of the chance that each item is in demand: 0 for one that has been clicked.
+
+    Training teaches the score of an ordinary item that is known by its features alone. Of the
+    unclicked, as many are taken to be such as were clicked just once, and a share for launches.
+    """
+    unclicked = clicks == 0
+    in_demand = (clicks == 1).sum() + LAUNCHES * (~unclicked).sum()
+    return unclicked * (in_demand / unclicked.sum()).clamp(max=1).log()
 
 
 def unit(vectors: Tensor) -> Tensor:

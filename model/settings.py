@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.frozen import Frozen, first_fault
+from mgmi.features.items.encoding import OF_PRICE
 from mgmi.features.store.manifest import PAPER_PROTOCOLS
 
 Recipe = Literal["fast", "paper"]
@@ -66,6 +67,14 @@ class NetworkSettings(Settings):
 
     dim: int = Field(128, ge=1, le=4096)
     """Width of the embeddings."""
+    side_features: bool = True
+    """Add to an item's embedding those of its price, category, attributes and title's words."""
+    price: bool = True
+    """Count the price among the side features."""
+    category: bool = True
+    """Count the categories among the side features."""
+    hide_ids: float = Field(0.3, ge=0, lt=1)
+    """The chance that a training step shows an item by its side features alone."""
     epochs: int = Field(3, ge=1)
     """Passes over the training targets, at most. Twice this on a small, dense log."""
     patience: int = Field(3, ge=1)
@@ -104,6 +113,7 @@ class NetworkSettings(Settings):
     """What training predicts. With last_click, those clicks are also kept out of the graphs."""
 
     paper: ClassVar[dict[str, Any]] = {
+        "side_features": False,
         "epochs": 30,
         "batch_size": 100,
         "min_steps": 1,
@@ -118,6 +128,15 @@ class NetworkSettings(Settings):
         "recent_last": 0.0,
         "dwell": False,
     }
+
+    @property
+    def encodes_features(self) -> bool:
+        return self.side_features
+
+    @property
+    def unused(self) -> list[str]:
+        """The side features that are turned off."""
+        return [*OF_PRICE * (not self.price), *["category"] * (not self.category)]
 
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:

@@ -89,6 +89,12 @@ def price_levels(rows: pl.DataFrame, categories: pl.DataFrame, n: int, protocol:
     return rows.select(price_level=(n * share).floor().clip(0, top).cast(pl.Int32)).to_series()
 
 
+def price_bands(items: pl.DataFrame) -> pl.DataFrame:
+    """Return `item_num` and `value`: the price on one scale for all categories, by half octaves."""
+    band = (2 * pl.col("price").log(2)).floor().clip(-16, 63) + 16
+    return items.select("item_num", value=band.cast(pl.Int32, strict=False))
+
+
 def with_edges(categories: pl.DataFrame, n: int) -> pl.DataFrame:
     """Add `edges`: the prices at which levels 1 to n - 1 begin."""
     low, high = curve(pl.col("least")), curve(pl.col("greatest"))

@@ -16,7 +16,8 @@ def granularity(history: History, name: str) -> Csr:
         return history.item_features[name]
     if name in DERIVED:
         return DERIVED[name](history)
-    known = sorted({*history.item_features, *DERIVED} - {"price_level", "category", "title"})
+    built_in = {"price_level", "price_band", "category", "title"}
+    known = sorted({*history.item_features, *DERIVED} - built_in)
     raise InputError(f'there is no view "{name}". This store has: {", ".join(known)}.')
 
 

@@ -13,6 +13,7 @@ from mgmi.features.ranking.cooccurrence import COOCCURRENCE, gather_cooccurrence
 from mgmi.features.ranking.groups.base import Group, Query
 from mgmi.features.ranking.groups.events import EventSignals, PauseSignals
 from mgmi.features.ranking.groups.likeness import LikenessSignals
+from mgmi.features.ranking.groups.vectors import VectorSignals
 from mgmi.features.ranking.groups.visitors import VisitorSignals
 from mgmi.features.ranking.neighbours import Search, find_neighbours
 from mgmi.features.ranking.profiles import profiles_of
@@ -62,8 +63,16 @@ SEARCH = Search(count=100, recent=300, click_decay=0.75)
 class Signals:
     """Everything here comes from one history, so it is frozen at that history's end."""
 
-    def __init__(self, history: History, names: Collection[str] | None = None) -> None:
-        """`names` are those of a saved run. By default, all that the history gives rise to."""
+    def __init__(
+        self,
+        history: History,
+        names: Collection[str] | None = None,
+        vectors: NDArray[np.float32] | None = None,
+    ) -> None:
+        """`names` are those of a saved run. By default, all that the history gives rise to.
+
+        `vectors` are those that a network has learned from it, one for each item.
+        """
         self.history, clicks = history, history.sessions.indices
         self.event_sessions = history.sessions.owners().astype(np.int32)
         self.item_events = distinct_pairs(clicks, np.arange(len(clicks)), history.item_count)
@@ -73,7 +82,8 @@ class Signals:
         self.category, self.level = (
             history.item_features[name].firsts(NONE) for name in ("category", "price_level")
         )
-        self.groups = [each for each in groups(history) if names is None or each.names[0] in names]
+        found = groups(history, vectors) if names is None or names else ()
+        self.groups = [each for each in found if names is None or each.names[0] in names]
         self.names = SIGNALS + tuple(name for group in self.groups for name in group.names)
         self.candidates = CANDIDATES + MORE_FOR_VISITOR * history.has_visitors
 
@@ -106,7 +116,7 @@ class Signals:
         return candidates, values
 
 
-def groups(history: History) -> Iterator[Group]:
+def groups(history: History, vectors: NDArray[np.float32] | None) -> Iterator[Group]:
     """Yield the groups of signals for which the history has the inputs."""
     if history.event_count:
         yield EventSignals(history)
@@ -117,9 +127,11 @@ def groups(history: History) -> Iterator[Group]:
     if history.has_visitors or history.baskets:
         yield LikenessSignals.by_sessions(history, recent=False)
         yield LikenessSignals.by_sessions(history, recent=True)
-        for feature in ("category", "title", "brand"):
-            if feature in history.item_features and len(history.item_features[feature].indices):
-                yield LikenessSignals.by_feature(history, feature)
+    for feature in ("category", "title", "brand"):
+        if feature in history.item_features and len(history.item_features[feature].indices):
+            yield LikenessSignals.by_feature(history, feature)
+    if vectors is not None:
+        yield VectorSignals(vectors)
 
 
 def item_signals(history: History, click_ages: NDArray[np.float64]) -> NDArray[np.float32]:

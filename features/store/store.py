@@ -237,15 +237,18 @@ class Store:
 
     @cached_property
     def _item_features(self) -> dict[str, Csr]:
+        from mgmi.features.items.price_levels import price_bands
         from mgmi.features.items.side_features import feature_rows
         from mgmi.features.items.text import title_words
         from mgmi.features.items.views import DERIVED
 
         features = {"price_level": self._item_levels(), "category": self._csr("item_category")}
         for number, name in enumerate(self.manifest.attributes):
-            name = f"catalog_{name}" if name in DERIVED else name
+            name = f"catalog_{name}" if name in (*DERIVED, "price_band") else name
             features[name] = self._csr(f"item_attribute_{number}")
-        return features | {"title": feature_rows(title_words(self.items), len(self.items))}
+        for name, values in {"title": title_words, "price_band": price_bands}.items():
+            features[name] = feature_rows(values(self.items), len(self.items))
+        return features
 
     def _item_levels(self) -> Csr:
         if self._as_built:

@@ -128,7 +128,9 @@ def why_no_effect(store: Store, plan: Plan, setting: str) -> str:
     known = store.items.head(store.manifest.counts.splits["train"].known_items)
     if known[column].n_unique() < 2:
         return f"this store has no {name} that tell its items apart"
+    settings = {"granularity": True} | plan.settings
     switches = ["granularity", "price"] if setting == PRICE_LEVELS else ["granularity"]
-    if plan.model != "cohhn" and not all(map(plan.settings.get, switches)):
+    switches += ["side_features"] * (plan.model != "mgmi")  # Without it, mgmi has its gate.
+    if plan.model != "cohhn" and not all(map(settings.get, switches)):
         return f"{plan.model} reads no {name} with these settings"
     return ""

@@ -5,7 +5,10 @@ from torch import Tensor, nn
 
 from mgmi.features.dataset.targets import CONTEXT
 from mgmi.model.nn.batch import Batch
-from mgmi.model.nn.layers import by_time_step, causal_attention, tanh
+from mgmi.model.nn.layers import bag_sum, by_time_step, causal_attention, prefix_bags, tanh
+
+POSITION_SCALE = 4
+"""An embedding starts too small, and moves too slowly, to be a term of a logit."""
 
 
 class ChannelGru(nn.Module):
@@ -82,3 +85,26 @@ class SoftAttention(nn.Module):
         gates = self.gate_from_click(fused) + pairs.of_prefixes(self.gate_from_guide(guide))
         gates = gates.sigmoid()
         return pairs.sum(self.importance(gates) * fused), gates
+
+
+class NarrowAttention(nn.Module):
+    """`SoftAttention` with the position in the gates alone, and those narrow.
+
+    A batch has many more pairs than clicks, and no wide vector is made for a pair.
+    """
+
+    def __init__(self, dim: int, width: int) -> None:
+        super().__init__()
+        self.position = nn.Embedding(CONTEXT, width)
+        self.from_click = nn.Linear(dim, dim)
+        self.gate_from_click = nn.Linear(dim, width, bias=False)
+        self.gate_from_guide = nn.Linear(dim, width)
+        self.importance = nn.Linear(width, 1, bias=False)
+
+    def forward(self, clicks: Tensor, guide: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """(clicks, dim), (prefixes, dim) -> the sums (prefixes, dim) and gates (pairs, width)"""
+        pairs, values = batch.pairs, tanh(self.from_click(clicks))
+        gates = pairs.of_clicks(self.gate_from_click(values))
+        gates = gates + pairs.of_prefixes(self.gate_from_guide(guide))
+        gates = (gates + POSITION_SCALE * self.position(pairs.age)).sigmoid()
+        return bag_sum(values, prefix_bags(batch), self.importance(gates)[:, 0]), gates

@@ -52,7 +52,9 @@ class Ranker:
         """Return the same re-rankers on a model of a later history, reading that one's signals."""
         signals = None
         for reranker in filter(None, [self.reranker, self.visitor_reranker]):
-            signals = signals or Signals(model.history, reranker.signals.names)
+            signals = signals or Signals(
+                model.history, reranker.signals.names, model.item_vectors()
+            )
             reranker.use(signals)
         return replace(self, model=model, index=None)
 

@@ -35,8 +35,13 @@ class Reranker(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, signals: Signals) -> None:
+    def __init__(self, signals: Signals, leaves_unclicked: bool = False) -> None:
+        """With `leaves_unclicked`, an item that nobody has clicked keeps the model's probability.
+
+        Its signals are all 0, as those of dead stock are, so they would bury every new product.
+        """
         super().__init__()
+        self.leaves_unclicked = leaves_unclicked
         self.use(signals)
         self.width = FROM_SCORES + len(signals.names)
         self.register_buffer("centre", torch.zeros(self.width))
@@ -54,6 +59,12 @@ class Reranker(nn.Module):
         hidden = linear(inputs, weights, self.first.bias - weights @ self.centre).relu_()
         hidden = linear(hidden, self.second.weight, self.second.bias).relu_()
         return inputs[..., 0] + self.last(hidden)[..., 0]
+
+    def left_alone(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Say which candidates are not to be re-ranked."""
+        if not self.leaves_unclicked:
+            return items == NONE
+        return (items == NONE) | (self.signals.history.clicks_per_item[items] == 0)
 
     def shortlist(self, targets: Targets, scores: Scores) -> Shortlist:
         """Return the candidates and their inputs, for targets that have a context."""
@@ -81,5 +92,12 @@ class Reranker(nn.Module):
         """
         items, inputs = self.shortlist(targets, scores)
         logits = self(torch.from_numpy(inputs)).numpy()
+        if self.leaves_unclicked and len(self.signals.history.unclicked_items):
+            own, alone = inputs[..., 0], self.left_alone(items)
+            before, after = (
+                np.logaddexp.reduce(each, 1, where=~alone, initial=-1e4, keepdims=True)
+                for each in (own, logits)
+            )
+            logits = np.where(alone, own, logits + (before - after))
         least = np.where(items == NONE, np.inf, logits).min(1, keepdims=True)
         scores.rewrite(items, logits + (scores.at(items[:, :1]) + 1 - least))

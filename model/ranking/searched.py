@@ -149,7 +149,7 @@ class IndexedScores(SearchedScores):
             items = section.search(queries.vectors.numpy(), DEPTH)
             complete = np.zeros(len(targets), np.bool_)
             self.groups.append(Proposals(section.members, items, self.own(items), complete))
-        if len(self.groups) > 1:
+        if len(self.groups) > 1 and not network.places_unclicked:
             clicked, unclicked = map(self.log_total, index.sections, self.groups)
             self.tempering = (clicked - unclicked + network.unclicked_share).numpy()
             self.groups[1].scores += self.tempering

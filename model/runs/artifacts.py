@@ -97,13 +97,15 @@ class Artifacts:
             has_pauses=settings.pauses and history.log.times is not None and not record.baskets,
         )
         saved = [name for name in RERANKERS if f"{name}.safetensors" in record.checksums]
-        signals = Signals(history, record.signals) if saved else None
         with torch.random.fork_rng([]):
-            model = kind(settings, history)
-            rerankers = {name: Reranker(signals) for name in saved if signals}
-        for name, module in {"weights": model, **rerankers}.items():
-            fill(module, name)
-        model.to(device).freeze()
+            fill(model := kind(settings, history), "weights")
+            model.to(device).freeze()
+            signals = Signals(history, record.signals, model.item_vectors()) if saved else None
+            rerankers = {
+                name: Reranker(signals, model.places_unclicked) for name in saved if signals
+            }
+        for name, reranker in rerankers.items():
+            fill(reranker, name)
         users = pl.Series("user_id", dtype=pl.String)
         if history.has_visitors:
             users = pl.read_parquet(run.read("users.parquet"))["user_id"]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mgmi.features.errors import InputError
-from mgmi.features.store.manifest import Split, SplitCounts
+from mgmi.features.items.encoding import encoded_features
+from mgmi.features.store.manifest import Split
 from mgmi.features.store.store import Store
 from mgmi.model.registry import model_class
 from mgmi.model.runs.code import CODE
@@ -18,9 +19,12 @@ log = logging.getLogger("mgmi")
 
 RECIPES: dict[str, Recipe] = {"fast": "fast", "paper": "paper"}
 
-DENSE, SMALL = 100, 1_000_000
-"""With this many targets for each item a network is slow to overfit, and with at most that many in
-all, epochs are cheap. Where both hold, the fast recipe has twice its epochs."""
+SMALL = 1_000_000
+"""With at most this many targets, epochs are cheap."""
+DENSE, DENSE_EPOCHS = 100, 6
+"""With this many targets for each item, a network is slow to overfit."""
+DESCRIBED_EPOCHS = 5
+"""So is one whose items have side features, as their own embeddings are then often hidden."""
 
 FEW, SOFTER_SCALE = 100_000, 10.0
 """With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
@@ -43,7 +47,7 @@ def make_plan(
     kind, manifest = model_class(model).settings_class, store.manifest
     values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
     if issubclass(kind, NetworkSettings):
-        values = for_size(kind, manifest.counts.splits["train"]) | values
+        values = for_size(store) | values
     values |= changes or {}
     return Plan(
         model=model,
@@ -58,11 +62,14 @@ def make_plan(
     )
 
 
-def for_size(kind: type[NetworkSettings], train: SplitCounts) -> dict[str, Any]:
-    """Return the defaults that depend on the log's size."""
+def for_size(store: Store) -> dict[str, Any]:
+    """Return a network's defaults that depend on what the log holds."""
     values: dict[str, Any] = {}
+    train = store.manifest.counts.splits["train"]
     if DENSE * train.known_items <= train.targets <= SMALL:
-        values["epochs"] = 2 * kind.model_fields["epochs"].default
+        values["epochs"] = DENSE_EPOCHS
+    elif train.targets <= SMALL and encoded_features(store.history("train")):
+        values["epochs"] = DESCRIBED_EPOCHS
     if train.targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE
     return values

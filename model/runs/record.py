@@ -86,7 +86,13 @@ class Record(Plan, Listing):
     @classmethod
     def migrate(cls, values: dict[str, Any], version: int) -> dict[str, Any]:
         """Upgrade a record of format 1. Its run saw item ids alone, and gets no later default."""
-        settings = {"visitors": False, "event_types": False, "pauses": False, "bestsellers": False}
+        settings: dict[str, Any] = dict.fromkeys(
+            ["visitors", "event_types", "pauses", "bestsellers"], False
+        )
+        if "dim" in values["settings"]:  # A network.
+            settings["side_features"] = False
+        if values["model"] == "mgmi":
+            settings |= {"repeat_discount": 0.0, "attention_width": 0}
         absent = {"tasks": {}, "build": {}, "event_types": [], "baskets": False, "signals": []}
         return values | absent | {"settings": values["settings"] | settings}
 

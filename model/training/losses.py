@@ -60,7 +60,9 @@ class SoftmaxLoss(nn.Module):
         prefix, item = torch.cat([seen.prefix, new]), torch.cat([seen.item, targets[new]])
         boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
         own = (queries.index_select(0, prefix) * rows_of(keys, item)).sum(-1)
-        own = own + torch.cat([boosts.float(), self.correction[targets[new]]])
+        of_seen, of_new = own.split([len(seen.item), len(new)])
+        of_seen = (1 - encoded.discount) * of_seen + boosts.float()
+        own = torch.cat([of_seen, of_new + self.correction[targets[new]]])
         is_target = torch.cat([is_repeat, torch.ones_like(new, dtype=torch.bool)])
 
         column = torch.searchsorted(negatives, item).clamp_(max=len(negatives) - 1)

@@ -14,7 +14,6 @@ from mgmi.features.dataset.csr import Csr, offsets_of, slices
 from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.ranking.signals import Signals
-from mgmi.features.ranking.top_k import NONE
 from mgmi.model.base import Model
 from mgmi.model.evaluation.metrics import (
     LIST_LENGTH,
@@ -59,7 +58,7 @@ class Examples(NamedTuple):
 
 def fit_rerankers(model: Model, valid: HeldOut, seed: int) -> Ranker:
     """Learn from sessions that the frozen model has not seen. The latest of them are held out."""
-    signals = Signals(model.history)
+    signals = Signals(model.history, None, model.item_vectors())
     with repeatable(seed, torch.device("cpu")):
         reranker = fit_for_clicks(model, signals, valid, seed)
         return Ranker(model, reranker, fit_for_visitors(model, signals, valid))
@@ -74,7 +73,7 @@ def fit_for_clicks(model: Model, signals: Signals, valid: HeldOut, seed: int) ->
         return None
     learned, checked = np.split(usable, [int(len(usable) * (1 - HELD_OUT))])
     reranker, lessons = (
-        Reranker(signals),
+        Reranker(signals, model.places_unclicked),
         click_lessons(valid, learned, model.history.baskets, seed),
     )
     learn(reranker, examples(reranker, model, list(lessons)))
@@ -112,7 +111,11 @@ def fit_for_visitors(model: Model, signals: Signals, valid: HeldOut) -> Reranker
             )
         return None
     learned, checked = np.split(returning, [int(len(returning) * (1 - HELD_OUT))])
-    reranker, clicks, events = Reranker(signals), valid.log.clicks, valid.log.events
+    reranker, clicks, events = (
+        Reranker(signals, model.places_unclicked),
+        valid.log.clicks,
+        valid.log.events,
+    )
     lessons = [Lesson(valid.after(0, learned), clicks.take(learned))]
     for event in range(1, model.history.event_count + 1):
         answers = clicks.keep(np.asarray(events == event)).take(learned)
@@ -139,12 +142,12 @@ def examples(reranker: Reranker, model: Model, lessons: list[Lesson]) -> Example
         if part.informed:
             shortlist = reranker.shortlist(part.targets, part.scores)
             inputs[first + rows] = torch.from_numpy(shortlist.inputs).half()
-            empty[first + rows] = shortlist.items == NONE
+            empty[first + rows] = reranker.left_alone(shortlist.items)
             right[first + rows] = found_in(shortlist.items, answers.take(rows))
 
     for first, (targets, answers) in zip(sizes, lessons, strict=False):
         Ranker(model).each_part(targets, partial(fill, first, answers))
-    return Examples(inputs, torch.from_numpy(empty), torch.from_numpy(right))
+    return Examples(inputs, torch.from_numpy(empty), torch.from_numpy(right & ~empty))
 
 
 def learn(reranker: Reranker, examples: Examples) -> None:

@@ -52,11 +52,11 @@ class MadeUp:
 
     @staticmethod
     def model(name, history, recipe="fast", **changes):
-        """A network is 8 wide, unless told otherwise."""
+        """A network is 8 wide and hides no ids, unless told otherwise."""
         kind = model_class(name)
         values = kind.settings_class.recipe(recipe, "events", "time")
         if issubclass(kind, Network):
-            values["dim"] = 8
+            values |= {"dim": 8, "hide_ids": 0.0}
         torch.manual_seed(0)
         model = kind(kind.settings_class.checked(values | changes), history)
         if isinstance(model, Network):

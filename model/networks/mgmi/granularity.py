@@ -35,14 +35,16 @@ class FeatureView(nn.Module):
 class GranularityEncoder(nn.Module):
     """Blend the views into an item's embedding with a softmax gate (Eq. 9-10).
 
-    The last view's logit is 0, so with two views this is the paper's sigmoid.
+    The last view's logit is 0, so with two views this is the paper's sigmoid. With no gate,
+    the views are added up.
     """
 
-    def __init__(self, features: list[Csr], dim: int) -> None:
+    def __init__(self, features: list[Csr], dim: int, gated: bool = True) -> None:
         super().__init__()
+        self.gated = gated and len(features) > 1
         self.views = nn.ModuleList(FeatureView(values, dim) for values in features)
         gates = (len(features) - 1) * dim
-        if gates > 0:
+        if self.gated:
             self.item_gate = nn.Linear(dim, gates, bias=False)
             self.view_gates = nn.ModuleList(nn.Linear(dim, gates, bias=False) for _ in features)
 
@@ -53,7 +55,7 @@ class GranularityEncoder(nn.Module):
             return torch.cat(list(map(self, own.split(BLOCK), blocks)))
         tables = [view.get_parameter("embedding.weight") for view in self.views]
         views = [view(table, items) for view, table in zip(self.views, tables, strict=True)]
-        if len(views) < 2:
+        if not self.gated:
             return sum(views, own)
         logits = self.item_gate(own)
         # A view's term is linear, so it is applied to the tiny table of values, not to each item.

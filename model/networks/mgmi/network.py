@@ -13,12 +13,16 @@ from mgmi.model.networks.mgmi.granularity import GranularityEncoder
 from mgmi.model.networks.mgmi.settings import MgmiSettings
 from mgmi.model.nn.batch import Batch
 from mgmi.model.nn.hypergraph import Hypergraph
-from mgmi.model.nn.interests import InterestEncoder, SoftAttention
+from mgmi.model.nn.interests import InterestEncoder, NarrowAttention, SoftAttention
 from mgmi.model.nn.layers import Dropout, bag_mean, bag_sum, prefix_bags
 from mgmi.model.nn.line_graph import LineGraph, contrastive_loss
 
 INPUT_SCALE = 4
 """The entries of a unit vector are too small for the layers to start from."""
+
+USUAL_COSINE = 0.7
+"""Where a session's own items start out, in place of their discounted cosines. Training draws a
+stored session's items together, so its cosines would say too little of a new session's."""
 
 
 class GraphWeight(nn.Module):
@@ -44,14 +48,17 @@ class Mgmi(Network):
     def __init__(self, settings: MgmiSettings, history: History) -> None:
         super().__init__(settings, history)
         dim = settings.dim
-        names = ["price_level"] * settings.price + ["category"] * settings.category
+        gated = [] if settings.side_features else ["price_level", "category"]
+        names = [name for name in gated if name not in settings.unused]
         names += [name.strip() for name in settings.views.split("+") if name.strip()]
         views = [granularity(history, name) for name in names if settings.granularity]
-        self.granularity = GranularityEncoder([view for view in views if len(view.indices)], dim)
+        views = [view for view in views if len(view.indices)]
+        self.granularity = GranularityEncoder(views, dim, gated=not settings.side_features)
         self.hypergraph = Hypergraph(self.graph_history)
         self.line_graph = LineGraph(self.graph_history, settings.line_layers, settings.neighbours)
         self.interests = InterestEncoder(dim, settings.heads)
-        self.attention = SoftAttention(dim)
+        width = settings.attention_width
+        self.attention = NarrowAttention(dim, width) if width else SoftAttention(dim)
         self.dropout = Dropout(settings.dropout)
 
         self.weigh_around = GraphWeight(settings.learned_mix)
@@ -61,13 +68,15 @@ class Mgmi(Network):
         if settings.last_click:
             self.from_last = nn.Linear(dim, dim, bias=False)
         if settings.shortcut or settings.repeat_boost:
-            self.click_terms = nn.Linear(dim, 2)
+            self.click_terms = nn.Linear(width or dim, 2)
             self.terms_by_age = nn.Parameter(torch.zeros(CONTEXT, 2))
 
     def gamma(self, items: Tensor | None, around: Tensor, degree: Tensor) -> Tensor:
         """The M-G encoder's result: A + avg(N)."""
-        blended = self.granularity(self.item_embedding.rows(items), items)
-        return blended + self.weigh_around(around, degree)
+        around = self.weigh_around(around, degree)
+        if self.settings.side_features:
+            return self.item_embedding.rows(items, self.granularity(around, items))
+        return self.granularity(self.item_embedding.rows(items), items) + around
 
     def convolved(self, gamma: Tensor, deeper: Tensor, degree: Tensor) -> Tensor:
         """h^g: the mean of the layers of Eq. 11."""
@@ -127,7 +136,9 @@ class Mgmi(Network):
             if settings.shortcut:
                 encoded.queries = encoded.queries + bag_sum(convolved, bags, terms[:, 0].exp())
             if settings.repeat_boost:
-                encoded.boosts = batch.seen.sum(terms[:, 1])
+                encoded.discount = settings.repeat_discount
+                usual = encoded.discount * USUAL_COSINE * settings.cosine_scale
+                encoded.boosts = batch.seen.sum(terms[:, 1]) + usual
         if self.training and settings.kappa:
             encoded.loss = settings.kappa * contrastive_loss(whole.float(), local)
         return encoded

@@ -8,10 +8,6 @@ from mgmi.model.settings import HeadSettings, Recipe
 
 
 class MgmiSettings(HeadSettings):
-    price: bool = True
-    """Give the M-G encoder an item's price levels."""
-    category: bool = True
-    """Give the M-G encoder an item's categories."""
     views: str = "frequency"
     """Further views for the M-G encoder, joined by +: frequency, time_of_day, or an attribute of
     the catalogue such as brand."""
@@ -21,9 +17,9 @@ class MgmiSettings(HeadSettings):
     """Use the M-I encoder. Off: the mean of the clicks guides the attention."""
     heads: int = Field(4, ge=1)
     """Interest channels, the paper's k."""
-    layers: int = Field(1, ge=0, le=8)
-    """Depth of the hypergraph convolution."""
-    line_layers: int = Field(1, ge=0, le=8)
+    layers: int = Field(0, ge=0, le=8)
+    """Depth of the hypergraph convolution, after the M-G encoder's own step over it."""
+    line_layers: int = Field(0, ge=0, le=8)
     """Depth of the line graph convolution."""
     neighbours: int = Field(10, ge=1, le=1000)
     """Sessions that the line graph joins to a prefix."""
@@ -43,6 +39,10 @@ class MgmiSettings(HeadSettings):
     """Add the clicks' own vectors to the session's, each with a learned weight."""
     repeat_boost: bool = True
     """Learn a bonus for the items that are already in the session."""
+    repeat_discount: float = Field(0.7, ge=0, le=1)
+    """How far that bonus stands in for such an item's cosine with the session."""
+    attention_width: int = Field(32, ge=0, le=4096)
+    """Width of the gates that weigh the clicks. 0: Eq. 21-22, at the embeddings' width."""
 
     paper: ClassVar[dict[str, Any]] = {
         "weight_std": 0.1,
@@ -57,6 +57,7 @@ class MgmiSettings(HeadSettings):
         "direct_interest": False,
         "shortcut": False,
         "repeat_boost": False,
+        "attention_width": 0,
     }
 
     ablations: ClassVar[dict[str, dict[str, Any]]] = {
@@ -67,6 +68,12 @@ class MgmiSettings(HeadSettings):
         "no contrast": {"kappa": 0.0},
     }
     additions: ClassVar[dict[str, dict[str, Any]]] = {
+        "with a hypergraph layer": {"layers": 1},
+        "with the line graph": {"line_layers": 1},
+        "no item encoder": {"side_features": False},
+        "no hiding of ids": {"hide_ids": 0.0},
+        "no narrow attention": {"attention_width": 0},
+        "no repeat discount": {"repeat_discount": 0.0},
         "no cached graph": {"cached_graph": False, "negatives": 0},
         "no learned mix": {"learned_mix": False},
         "no last click": {"last_click": False},
@@ -81,6 +88,10 @@ class MgmiSettings(HeadSettings):
         "no recency fine-tuning": {"dwell": False},
         "no frequency view": {"views": ""},
     }
+
+    @property
+    def encodes_features(self) -> bool:
+        return self.side_features and self.granularity
 
     @classmethod
     def recipe(cls, name: Recipe, source: str, protocol: str) -> dict[str, Any]:

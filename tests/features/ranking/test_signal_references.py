@@ -295,11 +295,27 @@ def of_likeness(prefix, item, baskets):
     return found
 
 
+VECTORS = np.random.default_rng(0).normal(size=(ITEMS, 5)).astype(np.float32)
+
+
+def of_vectors(items, item):
+    latest = list(dict.fromkeys(items[::-1]))[:8]
+    near = cosines(VECTORS)[item, latest]
+    others = [(np.exp(6 * near[age]), age) for age, each in enumerate(latest) if each != item]
+    return {
+        "cosine_last": np.exp(6 * near[0]),
+        "cosine_nearest": max([0, *(value for value, _ in others)]),
+        "cosine_faded": sum(value / (1 + age) for value, age in others),
+        "cosine_mean": np.exp(6 * near.mean()),
+    }
+
+
 @pytest.mark.parametrize("baskets", [False, True])
 def test_every_signal_has_the_value_of_its_formula(baskets):
     history, log = history_of(baskets), arrays(PREFIXES)
     pasts = history.timelines.before(log.visitors, log.spans()[0])
-    targets, signals = Targets.after(log, pasts).asking(np.array(ASKED)), Signals(history)
+    targets = Targets.after(log, pasts).asking(np.array(ASKED))
+    signals = Signals(history, None, VECTORS)
     candidates, values = signals(targets, np.arange(ITEMS, dtype=np.int32)[None])
     assert (candidates[:, :ITEMS] == np.arange(ITEMS)).all()
     assert (candidates[:, ITEMS:] == NONE).all()
@@ -314,6 +330,7 @@ def test_every_signal_has_the_value_of_its_formula(baskets):
                 | of_pauses(prefix, item)
                 | of_visitor(prefix, item)
                 | of_likeness(prefix, item, baskets)
+                | of_vectors(prefix.items, item)
             )
             found = dict(zip(signals.names, rows[item].tolist(), strict=True))
             assert found == pytest.approx({k: float(v) for k, v in expected.items()}, 1e-4, 1e-6)
@@ -323,12 +340,13 @@ def test_every_signal_has_the_value_of_its_formula(baskets):
 
 def test_the_log_above_brings_out_every_group():
     files = {path.stem for path in Path(groups.__file__).parent.glob("*.py")}
-    used = {type(group).__module__.split(".")[-1] for group in Signals(history_of(False)).groups}
+    signals = Signals(history_of(False), None, VECTORS)
+    used = {type(group).__module__.split(".")[-1] for group in signals.groups}
     assert used == files - {"__init__", "base"}
 
 
 def test_the_manual_lists_every_signal():
     page = (Path(__file__).parents[3] / "docs" / "reranking.md").read_text("utf-8")
-    names = Signals(history_of(False)).names
+    names = Signals(history_of(False), None, VECTORS).names
     general = {re.sub(f"(?<=event_)({'|'.join(TYPES)})$", "TYPE", name) for name in names}
     assert general <= set(re.findall(r"`(\w+)`", page))

@@ -273,7 +273,7 @@ def test_the_papers_figures_stand_beside_ours_under_its_protocol(sample_log, tmp
         ({"sweep": ("epochs", [1, 2]), "epochs": 3}, "both set and swept"),
         ({"sweep": ("price_levels", [5, "many"])}, "whole number"),
         ({"sweep": ("price_levels", [5, 0])}, "from 1 to"),
-        ({"sweep": ("price_levels", [5, 9]), "models": ["stamp"]}, "stamp reads no prices"),
+        ({"sweep": ("price_levels", [5, 9]), "models": ["sknn"]}, "sknn reads no prices"),
         ({"sweep": ("dim", [8, 16]), "models": ["stamp", "narm"]}, "one model"),
     ],
 )

@@ -111,7 +111,7 @@ def test_the_gate_is_a_softmax_over_the_views(count):
 
 
 def test_a_large_catalogue_is_blended_in_blocks_to_the_same_result(monkeypatch):
-    network = network_of(made_up_history(), "fast")
+    network = network_of(made_up_history(), "fast", side_features=False)
     whole = network.propagate()[1]
     monkeypatch.setattr("mgmi.model.networks.mgmi.granularity.BLOCK", 7)
     torch.testing.assert_close(network.propagate()[1], whole)
