@@ -17,6 +17,8 @@ from mgmi.features.io.database import connect, literal
 
 BYTES_PER_THREAD = 250 * 10**6
 """With less, a thread's own buffers, which cannot spill, may not fit."""
+BYTES_PER_HASH = 200
+"""Sorting takes up to 24 bytes a row outside the engine: at most an eighth of its memory."""
 
 
 def step(name: str, **values: object) -> str:
@@ -63,11 +65,16 @@ class Engine(ABC):
     def value(self, sql: str) -> Any:
         return self.fetch(sql)[0][0]
 
+    def find_suspects(self) -> int:
+        """Make the table `suspects`, of the hashes that several rows of `raw` have. Count them."""
+        return self.table("suspects", step("suspects"))
+
 
 class DuckEngine(Engine):
     """One machine. What does not fit in `memory` bytes spills to `scratch`."""
 
     def __init__(self, scratch: Path, memory: int) -> None:
+        self.memory = memory
         self.connection = connect(temp_directory=str(scratch / "spill"), memory_limit=f"{memory}B")
         threads = min(self.value("SELECT current_setting('threads')"), memory // BYTES_PER_THREAD)
         self.connection.execute(f"SET threads = {max(1, threads)}")
@@ -102,7 +109,19 @@ class DuckEngine(Engine):
         return self.connection.execute(sql).fetchall()
 
     def export(self, sql: str, path: Path) -> None:
-        self.connection.execute(f"COPY ({sql}) TO {literal(path)} (FORMAT parquet)")
+        # Building a large dictionary, often only to give it up, takes a third of the time.
+        options = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048"
+        self.connection.execute(f"COPY ({sql}) TO {literal(path)} ({options})")
+
+    def find_suspects(self) -> int:
+        """NumPy sorts numbers five times as fast as DuckDB groups them, if they fit in memory."""
+        if self.value("SELECT count(*) FROM raw") * BYTES_PER_HASH > self.memory:
+            return super().find_suspects()
+        hashes = self.frame("SELECT row_hash FROM raw")["row_hash"].to_numpy(writable=True)
+        hashes.sort()
+        suspects = pl.DataFrame({"row_hash": hashes[1:][hashes[1:] == hashes[:-1]]}).unique()
+        self.put("suspects", suspects)
+        return len(suspects)
 
     def close(self) -> None:
         self.connection.close()

@@ -5,11 +5,19 @@ import logging
 
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded
+from mgmi.etl.reading.marks import any_of
 from mgmi.etl.reading.times import Fetch
 from mgmi.features.errors import InputError
 from mgmi.features.ids import ROUNDED, rounded
 
 OBJECT = """^\\[?\\{ *["'}]"""
+
+SUSPECT = {
+    "+": "contains({0}, '+')",
+    ".": "contains({0}, '.')",
+    "{": "{0} >= '{{'",
+    "[": "starts_with({0}, '[')",
+}
 
 
 def check_ids(fetch: Fetch, table: str, columns: dict[str, Column], loaded: Loaded) -> None:
@@ -17,7 +25,7 @@ def check_ids(fetch: Fetch, table: str, columns: dict[str, Column], loaded: Load
     ids = [a for a in loaded.found if columns[a].is_id and not a.startswith("where_")]
     pattern = f"{ROUNDED}|{OBJECT}".replace("'", "''")
     # The pattern is slow, and few values need it.
-    suspect = "contains({0}, '+') OR contains({0}, '.') OR {0} >= '{{' OR starts_with({0}, '[')"
+    suspect = any_of(SUSPECT, loaded.marks)
     examples = [
         f"min(CASE WHEN {suspect.format(alias)} THEN "
         f"CASE WHEN regexp_matches({alias}, '{pattern}') THEN {alias} END END)"

@@ -11,6 +11,7 @@ from mgmi.etl.reading.columns import Column, pick
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.json_files import mended_array, mended_lines
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.marks import MARKS
 from mgmi.etl.reading.quoting import open_quote
 from mgmi.etl.reading.text import line_too_long, plain_copy, wrong_encoding
 from mgmi.features.errors import InputError
@@ -44,11 +45,14 @@ class Loaded:
     """Where the first malformed row is, and what is wrong."""
     has_lists: bool = False
     """Whether a row of a file holds several items."""
+    marks: frozenset[str] = MARKS
+    """The marks that any file's values may hold."""
 
     @classmethod
     def of(cls, layouts: Sequence[Layout], columns: dict[str, Column]) -> Self:
         """Open the account, once each file is known to have the required columns."""
         loaded = cls([layout.file for layout in layouts])
+        loaded.marks = frozenset(mark for layout in layouts for mark in layout.marks)
         for layout in layouts:
             header = layout.header
             for alias in pick(columns, header, layout.file.name, layout.repeated):

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from mgmi.etl.reading.columns import Column, plain
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.json_files import json_keys
+from mgmi.etl.reading.marks import MARKS, marks_in
 from mgmi.etl.reading.quoting import Quoting, find_quoting
 from mgmi.etl.reading.text import MAX_LINE_BYTES, check_line_lengths, plain_copy, plain_text
 from mgmi.features.errors import InputError
@@ -44,6 +45,8 @@ class Layout:
     """The fields that hold lists."""
     repeated: frozenset[str] = frozenset()
     """The names that stand in the next row too, as they would if the header were data."""
+    marks: frozenset[str] = MARKS
+    """The marks that its values may hold."""
 
     @property
     def constants(self) -> dict[str, str]:
@@ -86,6 +89,8 @@ def find_layout(
     layout = delimited_layout(Layout(file, scratch, "delimited", []), text, columns, header)
     if layout.skip > 1:  # The engines count lines in their own ways.
         layout = replace(layout, file=plain_copy(file, scratch, blank=layout.skip), skip=0)
+    if '"' not in (marks := marks_in(layout.file)):  # A folder's name may hold any.
+        return layout if file.constants else replace(layout, marks=marks)
     return replace(layout, quoting=find_quoting(layout.file, layout.delimiter, len(layout.fields)))
 
 

@@ -9,4 +9,6 @@ MISSING = (*NO_ITEM, "NA", "N/A", "null", "None", "nan", "NaN")
 
 def known(column: str, missing: tuple[str, ...] = MISSING) -> str:
     """Return SQL for the column, with null for the words that mean a missing value."""
-    return f"CASE WHEN {column} NOT IN ({', '.join(map(literal, missing))}) THEN {column} END"
+    # None of them starts with 1 to 9, and that test is the quicker.
+    is_value = f"{column} NOT IN ({', '.join(map(literal, missing))})"
+    return f"CASE WHEN {column} BETWEEN '1' AND ':' THEN {column} WHEN {is_value} THEN {column} END"

@@ -12,6 +12,7 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded, count_rejects, mended
 from mgmi.etl.reading.json_files import BAD_BYTE
 from mgmi.etl.reading.layout import Layout
+from mgmi.etl.reading.marks import any_of
 from mgmi.etl.reading.scans import scan
 from mgmi.etl.reading.text import wrong_encoding
 from mgmi.features.errors import InputError
@@ -120,7 +121,7 @@ def wanted_rows(
         texts |= {alias: f"each_{alias}" for alias in lists}
     else:
         texts |= {alias: nested.joined(values) for alias, values in lists.items()}
-    wanted = cleaned(texts, columns)
+    wanted = cleaned(texts, columns, layout.marks)
     # Only the filter's own columns are worked out for the rows that it leaves out.
     tested = [alias for alias in columns if re.search(rf"\b{alias}\b", keep)]
 
@@ -162,17 +163,20 @@ def list_values(layout: Layout, columns: dict[str, Column]) -> dict[str, str]:
     return {alias: nested.values_at(f"c{place}", keys) for alias, (place, keys) in lists.items()}
 
 
-def cleaned(texts: dict[str, str], columns: dict[str, Column]) -> dict[str, str]:
+def cleaned(
+    texts: dict[str, str], columns: dict[str, Column], marks: frozenset[str]
+) -> dict[str, str]:
     """Return for each column its item of a SELECT: trimmed text, an id, or null if it is absent."""
-    found = {alias: trimmed(text, columns[alias].is_id) for alias, text in texts.items()}
+    found = {alias: trimmed(text, columns[alias].is_id, marks) for alias, text in texts.items()}
     return {alias: f"{found.get(alias, 'CAST(NULL AS VARCHAR)')} AS {alias}" for alias in columns}
 
 
-def trimmed(text: str, is_id: bool) -> str:
+def trimmed(text: str, is_id: bool, marks: frozenset[str]) -> str:
     """`trim` is slow, and few values need it."""
-    padded = f"{text} < '!' OR ends_with({text}, ' ') OR contains({text}, '\xa0')"
+    tests = {" \t": f"{text} < '!'", " ": f"ends_with({text}, ' ')"}
+    padded = any_of(tests | {"\xa0": f"contains({text}, '\xa0')"}, marks)
     bare = f"nullif(trim({text}, ' \t\xa0'), '')"
-    bare, text = (id_sql(bare), id_sql(text)) if is_id else (bare, text)
+    bare, text = (id_sql(bare), id_sql(text)) if is_id and marks & set("'.") else (bare, text)
     return f"CASE WHEN {padded} THEN {bare} ELSE {text} END"
 
 

@@ -9,7 +9,7 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.layout import Layout
 from mgmi.etl.reading.missing import known
-from mgmi.etl.sources.log import Log, among, chosen_events, define_log, facts, prices_of, times
+from mgmi.etl.sources.log import Log, chosen_events, define_log, facts, prices_of, times
 from mgmi.features.errors import InputError
 
 CLICKS = ["session_id", "time", "item_id", "category"]
@@ -21,7 +21,9 @@ COLUMNS = {
     "category": Column(("category",), required=False, is_id=True),
     "price": Column(("price",), required=False),
 }
-CATEGORIES = [str(number) for number in range(1, 13)]
+IS_CATEGORY = (
+    "strlen(category) = 1 AND category BETWEEN '1' AND '9' OR category IN ('10', '11', '12')"
+)
 """The other values mean a special offer, a brand, or nothing."""
 
 
@@ -47,7 +49,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
         time_text="time_text",
         event="CASE WHEN price IS NULL THEN 'view' ELSE 'purchase' END",
         price="price",
-        category=f"CASE WHEN {among('category', CATEGORIES)} THEN category END",
+        category=f"CASE WHEN {IS_CATEGORY} THEN category END",
     )
     log = Log(loaded)
     if buys and "purchase" not in events:

@@ -1,4 +1,7 @@
-"""The store's arrays and lists, written in pieces so that their size is not bound by memory."""
+"""The store's arrays and lists, written in pieces so that their size is not bound by memory.
+
+Polars goes between Arrow and NumPy, because PyArrow would import pandas to do so.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +31,7 @@ def write_arrays(folder: Path, bare_sessions: Path, catalog: Catalog) -> None:
     copy_column(events, "is_target", arrays / "is_target.npy", np.bool_)
     table = pq.ParquetFile(bare_sessions)
     copy_column(table, "started_at", arrays / "started_at.npy", np.int64)
-    sessions = Csr(offsets_of(table.read(["length"])["length"].to_numpy()), indices)
+    sessions = Csr(offsets_of(pl.Series(table.read(["length"])[0]).to_numpy()), indices)
     np.save(arrays / "sessions.offsets.npy", sessions.offsets)
     with ThreadPoolExecutor(1) as pool:
         incidence = pool.submit(write_incidence, arrays, sessions, len(catalog.items))
@@ -52,7 +55,7 @@ def copy_column(table: pq.ParquetFile, name: str, path: Path, dtype: DTypeLike) 
     array = allocate(path, table.metadata.num_rows, dtype)
     start = 0
     for batch in table.iter_batches(PIECE, columns=[name]):
-        array[start : start + len(batch)] = batch[0].to_numpy(zero_copy_only=False)
+        array[start : start + len(batch)] = pl.Series(batch[0]).to_numpy()
         start += len(batch)
     return array
 
@@ -64,8 +67,8 @@ def write_sessions(path: Path, table: pq.ParquetFile, sessions: Csr, item_ids: p
     options = {"use_dictionary": ["split", "items.list.element"], "write_statistics": ["split"]}
     with pq.ParquetWriter(path, schema, store_schema=False, **options) as writer:
         for batch, (_, piece) in zip(table.iter_batches(PIECE), pieces(sessions), strict=True):
-            items = pa.DictionaryArray.from_arrays(piece.indices, ids)
-            lists = pa.LargeListArray.from_arrays(piece.offsets, items)
+            items = pa.DictionaryArray.from_arrays(pl.Series(piece.indices).to_arrow(), ids)
+            lists = pa.LargeListArray.from_arrays(pl.Series(piece.offsets).to_arrow(), items)
             writer.write_batch(batch.append_column("items", lists))
 
 

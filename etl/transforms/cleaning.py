@@ -80,8 +80,7 @@ def find_offers(job: Job, log: Log) -> None:
 
 def find_copies(job: Job) -> int:
     """Count the rows that repeat an earlier one. If there are any, they are the table `copies`."""
-    suspects = job.engine.table("suspects", step("suspects"))
-    return job.engine.table("copies", step("copies")) if suspects else 0
+    return job.engine.table("copies", step("copies")) if job.engine.find_suspects() else 0
 
 
 def drop_faults(job: Job, log: Log) -> None:

@@ -37,16 +37,17 @@ def read_sightings(job: Job, log: Log) -> pl.DataFrame:
 def number_items(sightings: pl.DataFrame, listed: pl.Series) -> pl.DataFrame:
     """Number the items of train, then those only in the catalogue, then valid's, then test's."""
     counts = {
-        f"{split}_events": pl.col("events").filter(pl.col("split_num") == number).sum()
+        f"{split}_events": pl.col("events") * (pl.col("split_num") == number)
         for number, split in enumerate(SPLITS)
     }
-    by_item = sightings.group_by("item_id", maintain_order=True)
-    seen = by_item.agg(known_from=pl.min("split_num"))
+    by_item = sightings.with_columns(**counts).group_by("item_id", maintain_order=True)
+    totals = by_item.agg(pl.sum(*counts), known_from=pl.min("split_num"))
+    seen = totals.drop(*counts)
     only_listed = listed.sort().to_frame().with_columns(known_from=0)
     return (
         pl.concat([seen.filter(known_from=0), only_listed, seen], how="vertical_relaxed")
         .unique("item_id", keep="first", maintain_order=True)
-        .join(by_item.agg(**counts), on="item_id", how="left", maintain_order="left")
+        .join(totals.drop("known_from"), on="item_id", how="left", maintain_order="left")
         .with_columns(pl.col(*counts).fill_null(0), item_num=pl.int_range(pl.len(), dtype=pl.Int32))
     )
 
@@ -111,9 +112,11 @@ def item_prices(first: pl.DataFrame, listed: pl.DataFrame, any_number: bool) -> 
 
 
 def median_prices(prices: pl.DataFrame) -> pl.DataFrame:
-    events = pl.col("events")
+    events, is_only = pl.col("events"), prices["item_num"].is_unique()
+    only, prices = prices.filter(is_only), prices.filter(~is_only)  # Most items have one price.
     past_half = 2 * events.cum_sum().over("item_num") - events.sum().over("item_num")
     middle = prices.with_columns(
         low=pl.when(past_half >= 0).then("price"), high=pl.when(past_half > 0).then("price")
     )
-    return middle.group_by("item_num").agg(price=pl.min("low") / 2 + pl.min("high") / 2)
+    medians = middle.group_by("item_num").agg(price=pl.min("low") / 2 + pl.min("high") / 2)
+    return pl.concat([only.drop("events"), medians])

@@ -17,6 +17,7 @@ from mgmi.etl.engines.spark.frames import numbered, pattern
 from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.faults import Loaded
 from mgmi.etl.reading.layout import Layout, parquet_schema
+from mgmi.etl.reading.marks import MARKS
 from mgmi.etl.reading.quoting import open_quote
 from mgmi.etl.reading.scans import QUOTES, every_field
 from mgmi.etl.reading.tables import LEAD, cleaned, field_texts, is_header
@@ -33,7 +34,11 @@ def load(
         refuse_nested(layout, columns)
 
     def likeness(one: Layout) -> tuple[object, ...]:
-        return replace(one, file=layouts[0].file), schema_of(one), field_texts(one, columns)
+        return (
+            replace(one, file=layouts[0].file, marks=MARKS),
+            schema_of(one),
+            field_texts(one, columns),
+        )
 
     frames = []
     for _, alike in groupby(layouts, likeness):
@@ -41,7 +46,7 @@ def load(
         layout = group[0]
         ids = {column.find(layout.header) for column in columns.values() if column.is_id}
         rows = read(spark, group, loaded, ids)
-        wanted = ", ".join(cleaned(field_texts(layout, columns), columns).values())
+        wanted = ", ".join(cleaned(field_texts(layout, columns), columns, MARKS).values())
         rows.createOrReplaceTempView("_fields")
         sql = f"""
             SELECT *, CASE

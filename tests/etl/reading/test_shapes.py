@@ -146,7 +146,7 @@ REFUSED = {
     "line 2, opens a quote": (HEADER + '1,a,"Big\n1,b,x\n1,c,55"\n1,d,x\n', {}),
     "line 3, opens a quote": (HEADER + '1,d,x\n1,"a,x\n1,b,x\n1,c,55"\n', {}),
     "no header.*--columns": ("s,a,2025-02-03 10:00\ns,b,2025-02-03 10:01\n", {"session": "s"}),
-    "starts with 's,a'": ("s,a\ns,b\ns,c\n", {"session": "s", "item": "a"}),
+    "starts with 's, a'": ("s,a\ns,b\ns,c\n", {"session": "s", "item": "a"}),
     "2, opens a quote": (HEADER + '1, a, "Big\n1, b, x\n1, c, 55"\n', {}),
     "is a rounded": ({"a.json": '{"session": 1, "item": 1.4875800052684562e18}'}, {}),
     "use --since": (HEADER + "1,a,10/13/2024\n", {"where": "note >= '2024-07-01'"}),
@@ -195,6 +195,20 @@ SALES = "session_id,item_id,time,Units Sold,code\n" + "".join(
 def test_rows_that_a_filter_drops_are_counted(built, options, kept, dropped):
     store = built(SALES, **options)
     assert orders(store) == [kept] and store.dropped.rows() == [(dropped, 2)]
+
+
+@pytest.mark.parametrize("seven", [" 7", "7 ", "\t7", "7\xa0", "'7", "7.0"])
+def test_a_files_only_mark_is_found_however_late(built, seven):
+    rows = "".join(f"0,x,{'y' * 99_000}\n" for _ in range(3))
+    assert orders(built(f"{HEADER}{rows}1,7,\n1,{seven},\n")) == ["xxx", "77"]
+
+
+def test_copies_are_found_alike_in_little_memory(built, monkeypatch):
+    log = "session_id,item_id,time\n" + "".join(f"1,{i},2025-02-03 10:0{i}\n" for i in "121123")
+    for room in (1, 2**60):
+        monkeypatch.setattr("mgmi.etl.engines.engine.BYTES_PER_HASH", room)
+        store = built(log)
+        assert orders(store) == ["123"] and store.dropped.rows() == [("exact duplicate", 3)]
 
 
 def test_a_later_export_may_differ_in_other_fields(built):
