@@ -34,8 +34,9 @@ def test_one_number_is_one_id_in_every_column(built):
 @pytest.mark.parametrize("value", [pl.lit(2**24, pl.Float32), pl.lit(2.0**53), pl.struct(id=1)])
 def test_rounded_floats_and_objects_are_no_ids(column, value, tmp_path):
     frame = pl.DataFrame({"session_id": 1, "user_id": 2, "item_id": [3, 4]})
+    frame = frame.with_columns(value.alias(column))
     with pytest.raises(InputError, match=rf"{column} .* is a rounded|{column}\.id"):
-        build("events", frame.with_columns(value.alias(column)), tmp_path / "out")
+        build("events", frame, tmp_path / "out", session="session_id", user="user_id")
 
 
 @pytest.mark.parametrize(
