@@ -7,6 +7,8 @@ from .cli.bulk import recommend_file as recommend_file
 from .cli.bulk import recommend_users as recommend_users
 from .cli.reporting.writing import write_report as write_report
 from .cli.server import serve as serve
+from .cli.updating import forget as forget
+from .cli.updating import update as update
 from .etl.building import build as build
 from .etl.inputs.taggings import read_tags as read_tags
 from .etl.sampling import sample as sample

@@ -17,6 +17,12 @@ def runs_view(store: Path) -> str:
     return runs_view(store)
 
 
+def daily_view(store: Path) -> str:
+    from mgmi.model.runs.daily import daily_view
+
+    return daily_view(store)
+
+
 def listings() -> list[type["Listing"]]:
     from mgmi.features.store.manifest import Manifest
     from mgmi.features.tag_store import TagManifest
@@ -27,5 +33,5 @@ def listings() -> list[type["Listing"]]:
 
 def connect_layers() -> None:
     logging.getLogger("mgmi").addFilter(make_printable)
-    hooks.views.append(runs_view)
+    hooks.views.extend([runs_view, daily_view])
     hooks.listings.append(listings)

@@ -33,6 +33,7 @@ from mgmi.cli.commands import (
     sql,
     tags,
     tune,
+    update,
 )
 from mgmi.cli.render.output import note
 from mgmi.features.errors import InputError, interruptible
@@ -63,8 +64,10 @@ app.command()(recommend.recommend)
 app.command()(export.export)
 app.command()(distil.distil)
 app.command()(serve.serve)
+app.command()(update.update)
 app.command()(promote.promote)
 app.command()(promote.prune)
+app.command()(update.forget)
 app.command()(report.report)
 app.add_typer(tags.app, name="tags")
 

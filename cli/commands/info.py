@@ -6,13 +6,20 @@ from mgmi.cli.commands.options import JsonFlag, StoreArgument
 from mgmi.cli.render.output import print_json, print_table
 from mgmi.features.errors import printable
 
+DAYS = 14
+"""The latest daily figures that are printed. JSON and SQL have them all."""
+
 
 def info(out: StoreArgument, json: JsonFlag = False) -> None:
-    """Show a store's counts, what was dropped and why, checks of its data, and its runs."""
+    """Show a store's counts, what was dropped and why, checks of its data, its runs and days."""
     from mgmi.features import Store
     from mgmi.features.store.summary import summary
+    from mgmi.model.runs.daily import shown_days
+    from mgmi.model.runs.promotion import succession
 
     found = summary(Store.open(out))
+    found["live"] = next(reversed(succession(out)), None)
+    found["daily"] = [day.model_dump(mode="json") for day in shown_days(out)]
     if json:
         print_json(found)
         return
@@ -39,8 +46,25 @@ def info(out: StoreArgument, json: JsonFlag = False) -> None:
         ],
         [tuple(run.values()) for run in found["runs"]],
     )
+    if found["live"]:
+        print(f"\nlive run: {printable(found['live'])}")
+    print_days(found["daily"][-DAYS:])
     for note in found["notes"]:
         print(f"\nnote: {printable(note)}")
+
+
+def print_days(days: list[dict[str, Any]]) -> None:
+    section(
+        ["day", "live run", "targets", "P@20", "95% interval", "MRR@20", "next run", "went live"],
+        [
+            (
+                *(day[key] for key in ("day", "run", "targets", "p20")),
+                f"{day['p20_low']:.2f} to {day['p20_high']:.2f}",
+                *(day["mrr20"], day["new_run"], "yes" if day["promoted"] else "no"),
+            )
+            for day in days
+        ],
+    )
 
 
 def print_overview(found: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from mgmi.cli.reporting.baselines import baseline_scores, lead_sentence
 from mgmi.cli.reporting.charts import MEASURES
 from mgmi.cli.reporting.compared import comparisons_section
+from mgmi.cli.reporting.daily import daily_section
 from mgmi.cli.reporting.data import data_section
 from mgmi.cli.reporting.page import Page, Section
 from mgmi.cli.reporting.tags import tag_page
@@ -16,6 +17,7 @@ from mgmi.features.store.store import Store
 from mgmi.features.tag_store import TagStore
 from mgmi.model.evaluation.metrics import selection_metric
 from mgmi.model.experiments.comparison import saved_comparisons
+from mgmi.model.runs.daily import shown_days
 from mgmi.model.runs.record import Run, finished_runs
 
 
@@ -46,6 +48,8 @@ def write_report(
         raise InputError(f"{output} would hold a web page. End its name in .html.")
     if not TagStore.is_at(out):
         page = store_page(Store.open(out), run, category)
+        if days := shown_days(Path(out)):
+            page.sections.insert(0, daily_section(days))
     elif run or category:
         raise InputError(f"{out} is a tag folder, which has no runs and no categories to choose.")
     else:
@@ -112,7 +116,7 @@ def run_to_show(store: Store, name: str | None) -> Run | None:
         raise InputError(
             f'no run "{name}" was fitted on this build of {store.path}. Runs: {others}.'
         )
-    fits = [run for run in runs if run.record.made_by == "fit"]
+    fits = [run for run in runs if run.record.made_by != "compare"]
     if fits:
         return ([run for run in fits if run.record.test] or fits)[-1]
     return max(runs, key=lambda run: selection_metric(run.record.valid), default=None)

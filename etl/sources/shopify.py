@@ -37,6 +37,8 @@ PRODUCTS = {
     "tags": Column(("Tags",), required=False),
     "status": Column(("Status",), required=False),
 } | {f"option_{n}": Column((f"Option{n} Value",), required=False) for n in (1, 2, 3)}
+PRICED = PRODUCTS | {"price": Column(PRODUCTS["price"].names)}
+"""The export of the inventory has handles and titles too, but no prices."""
 OF_PRODUCT = ["title", "category", "taxonomy", "brand", "tags", "status"]
 """These stand only on a product's first row."""
 
@@ -45,9 +47,7 @@ def read(job: Job, files: list[InputFile]) -> Log:
     chosen_events(job, ["purchase"])
     layouts = job.layouts(files, ORDERS | {f"product_{n}": c for n, c in PRODUCTS.items()})
     orders = [layout for layout in layouts if has_all(ORDERS, layout.header)] or layouts
-    # The export of the inventory has handles and titles too, but no prices.
-    priced = PRODUCTS | {"price": Column(PRODUCTS["price"].names)}
-    products = [layout for layout in layouts if has_all(priced, layout.header)]
+    products = [layout for layout in layouts if has_all(PRICED, layout.header)]
     loaded = job.load(orders, ORDERS)
     if others := [one.file.name for one in layouts if one not in orders + products]:
         job.note(f"Not read, as neither orders nor products: {', '.join(others)}")

@@ -6,6 +6,12 @@ import polars as pl
 from mgmi.features.dataset.csr import Csr, offsets_of
 
 
+def feature_values(pairs: pl.DataFrame) -> pl.Series:
+    """Return the text that each number of `feature_rows` stands for."""
+    values = pairs.sort("item_num", maintain_order=True)["value"]
+    return values.drop_nulls().unique(maintain_order=True)
+
+
 def feature_rows(pairs: pl.DataFrame, items: int) -> Csr:
     """A row for each item, from `item_num` and `value` with each item's main value first.
 

@@ -176,6 +176,27 @@ class Store:
         """The id of each visitor of the histories."""
         return self._inputs.user_ids
 
+    @cached_property
+    def feature_values(self) -> pl.DataFrame:
+        """The `name` and `value` of each text among the items' features, in order of number."""
+        import polars as pl
+
+        from mgmi.features.items.side_features import feature_values
+        from mgmi.features.items.text import title_words
+
+        facts, main = self.attributes, self.items.select("item_num", value="category_id")
+        pairs = {"category": pl.concat([main, facts.filter(name="category").drop("name")])}
+        for name, attribute in zip(
+            [*self._item_features][2:], self.manifest.attributes, strict=False
+        ):
+            pairs[name] = facts.filter(name=attribute)
+        pairs["title"] = title_words(self.items)
+        tables = (
+            feature_values(rows).to_frame().with_columns(name=pl.lit(name))
+            for name, rows in pairs.items()
+        )
+        return pl.concat(tables).select("name", "value")
+
     def with_price_levels(self, n: int) -> Store:
         """Band the prices anew. Nothing is written.
 

@@ -1,11 +1,12 @@
 """The folder of a run while it is being fitted."""
 
 import logging
+import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -30,17 +31,19 @@ def check_name(name: str) -> None:
         )
 
 
+def free_name(store: Path, name: str) -> str:
+    """Return the first of NAME, NAME-2 and so on that no run has."""
+    names = chain([name], (f"{name}-{number}" for number in count(2)))
+    return next(each for each in names if not os.path.lexists(store / "runs" / each))
+
+
 def claim_folder(store: Path, name: str) -> Path:
     """Make the first free one of NAME, NAME-2 and so on."""
     (store / "runs").mkdir(exist_ok=True)
-    numbers = count(2)
-    folder = store / "runs" / name
     while True:
-        try:
-            folder.mkdir()
+        with suppress(FileExistsError):  # Another fit has just taken it.
+            (folder := store / "runs" / free_name(store, name)).mkdir()
             return folder
-        except FileExistsError:
-            folder = folder.with_name(f"{name}-{next(numbers)}")
 
 
 def interrupted(store: Path, name: str | None) -> list[tuple[Path, Plan]]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import AwareDatetime
 
 from mgmi.features.errors import InputError
+from mgmi.features.io.atomic import read_entry
 from mgmi.features.io.folder import Checksum, Listing
 from mgmi.features.io.frozen import Frozen
 from mgmi.features.store.manifest import MANIFEST
@@ -42,6 +43,15 @@ class Epoch(Frozen):
     loss: float
     seconds: float
     valid: AsSaved[Accuracy]
+
+
+class Origin(Frozen):
+    """The whole fit from which an updated run descends."""
+
+    fit: str
+    sessions: int
+    """Those that it learned from."""
+    test_p20: float | None
 
 
 class Record(Plan, Listing):
@@ -80,6 +90,8 @@ class Record(Plan, Listing):
     baskets: bool
     signals: list[str]
     """The signals that the re-rankers read besides those of every log."""
+    origin: Origin | None = None
+    """For a run that an update made."""
     checksums: dict[str, int]
     """The CRC-32 of each file."""
 
@@ -163,9 +175,8 @@ class Run:
 
     def read(self, name: str) -> bytes:
         """Return the content of one of its files, having verified its checksum."""
-        if not (self.path / name).is_file():
+        if (content := read_entry(self.path, name)) is None:
             raise Record.missing(self.path, name)
-        content = (self.path / name).read_bytes()
         self.record.verify(self.path, name, Checksum.of(content))
         return content
 
@@ -209,4 +220,4 @@ def finished_runs(store: Path, warn: bool = True) -> list[Run]:
 
 
 def read_record(file: Path) -> Record:
-    return Record.parse(file.read_bytes(), file)
+    return Record.parse(read_entry(file.parent, file.name) or b"", file)

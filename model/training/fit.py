@@ -19,6 +19,7 @@ from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import choose_device, return_freed_memory, training_resources
 from mgmi.model.ranking.ranker import Ranker, rank_targets
 from mgmi.model.runs.artifacts import Artifacts
+from mgmi.model.runs.carried import Carried
 from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
 from mgmi.model.runs.plan import make_plan, plan_to_resume
 from mgmi.model.runs.record import PLAN, RECORD, TEST_RANKS, Plan, Record, Run, write_files
@@ -109,6 +110,8 @@ def run_plan(
     if not plan.all_data:
         result = score_sessions(plan.model, artifacts, store, np.arange(test.start, test.stop))
     files = artifacts.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
+    if made_by == "fit":
+        files |= Carried(store.feature_values, state.moments if state else {}).files()
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(

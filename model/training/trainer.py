@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -36,17 +37,25 @@ ASKED = 0.07
 """Each type of event adds at most this share to the targets."""
 
 
-def training_targets(history: History, settings: NetworkSettings) -> Targets:
-    sessions, wanted = history.sessions, history.is_target
+def training_targets(
+    history: History, settings: NetworkSettings, chosen: NDArray[np.int64] | None = None
+) -> Targets:
+    """Return the targets of all the history's sessions, or of the chosen ones."""
+    log, wanted, numbers = history.log, history.is_target, np.arange(history.sessions.rows)
+    if chosen is not None:
+        log, wanted, numbers = log.take(chosen), wanted[log.clicks.entries(chosen)], chosen
+    sessions = log.clicks
     if settings.train_on != "targets":
         wanted = np.full(len(wanted), settings.train_on == "every_click")
         wanted[sessions.offsets[1:] - 1] = True
     stride = CONTEXT // 2 if settings.whole_sessions else 1
-    pasts = history.pasts(np.arange(sessions.rows))
-    targets = Targets.to_learn(history.log, without_robots(sessions, wanted), stride, pasts)
-    if history.log.events is None:
+    pasts = history.pasts(numbers)
+    targets = Targets.to_learn(log, without_robots(sessions, wanted), stride, pasts)
+    if chosen is not None:
+        targets = replace(targets, sessions=chosen[targets.rows])
+    if log.events is None:
         return targets
-    types = history.log.events[targets.stops]
+    types = log.events[targets.stops]
     twice = to_ask(types, np.random.default_rng(0))
     rows = np.repeat(np.arange(len(targets)), 1 + twice)
     return targets[rows].asking(types[rows] * (np.diff(rows, prepend=-1) == 0))
@@ -71,6 +80,7 @@ class Trainer:
         self.loss = shared(SoftmaxLoss(network))
         shrunk = max(len(targets) // settings.min_steps, SMALLEST_BATCH)
         self.batch_size = min(settings.batch_size, shrunk)
+        self.parts = PARTS
         reuse_freed_memory()
 
     def learning_rate(self, epochs_done: float) -> float:
@@ -106,7 +116,7 @@ class Trainer:
         order = self.order(random)
         shown = self.targets.shuffled(random) if network.history.baskets else self.targets
         shown = shown.hiding(HIDDEN, np.random.default_rng([self.seed, number, 1]))
-        part_size = -(-len(order) // (PARTS * self.batch_size)) * self.batch_size
+        part_size = -(-len(order) // (self.parts * self.batch_size)) * self.batch_size
         total, done = 0.0, 0
         with repeatable(int(random.integers(1 << 62)), network.device):
             for start in range(0, len(order), part_size):

@@ -1,0 +1,1 @@
+"""Changing a store without its raw files: adding a day to it, and forgetting users."""

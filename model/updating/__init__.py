@@ -1,0 +1,1 @@
+"""Making a run from an earlier one: with a further day learned, or with users forgotten."""

@@ -1,0 +1,99 @@
+"""Carrying a model's weights over to a later history, and fine-tuning them on its new sessions."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mgmi.features.dataset.history import History
+from mgmi.model.base import Model, Network
+from mgmi.model.progress import progress_bar
+from mgmi.model.runs.record import Plan
+from mgmi.model.training.selection import new_model
+from mgmi.model.training.trainer import Trainer, training_targets
+
+Moments = dict[str, Tensor]
+
+RATE, OLDER, PASSES, STEPS = 0.3, 1.0, 2, 8
+"""The share of the fit's learning rate to start from; the older clicks shown for each new one; the
+passes; and the least steps in a pass."""
+MANY_CLICKS = 100_000
+"""A day with more gets one pass."""
+WITHOUT_MOMENTS = 0.3
+"""A fresh Adam takes full steps on the faintest gradients, so it gets this share of the rate."""
+FRESH = 0.1
+"""A new row starts from next to nothing, so that a new item is what its features say."""
+
+
+@torch.no_grad()
+def carried_over(
+    plan: Plan, earlier: Model, moments: Moments, history: History
+) -> tuple[Model, Moments]:
+    """Return a model of `history` with the earlier one's weights, and the optimiser's state for it.
+
+    The history must be in the earlier model's numbers. The model is not yet frozen.
+    """
+    model = new_model(plan, history, earlier.device)
+    weights, state = model.state_dict(), {}
+    for name, value in earlier.state_dict().items():
+        rows = earlier_rows(len(value), len(weights[name])) if value.dim() else None
+        copy_rows(value, weights[name].mul_(FRESH), rows)
+        if f"square.{name}" in moments:
+            squares = torch.zeros_like(weights[name])
+            state[f"square.{name}"] = copy_rows(moments[f"square.{name}"], squares, rows)
+            state[f"steps.{name}"] = moments[f"steps.{name}"]
+    if isinstance(model, Network) and isinstance(earlier, Network):
+        model.item_embedding.weight[earlier.unclicked] *= FRESH
+    return model, state
+
+
+def earlier_rows(before: int, after: int) -> Tensor:
+    """Return, for each row of a table, its row in the earlier one. That may be past its end."""
+    return torch.arange(after)
+
+
+def copy_rows(source: Tensor, target: Tensor, rows: Tensor | None) -> Tensor:
+    if rows is None:
+        return target.copy_(source)
+    there = rows < len(source)
+    target[there] = source[rows[there]].to(target)
+    return target
+
+
+def learn(
+    model: Model, moments: Moments, recent: NDArray[np.bool_], passes: int, seed: int
+) -> Moments:
+    """Show a network the marked sessions, among older ones that are drawn afresh for each pass.
+
+    Leave any model frozen, and return the optimiser's state.
+    """
+    if isinstance(model, Network):
+        history, random = model.history, np.random.default_rng([seed, model.history.sessions.rows])
+        lengths = history.sessions.lengths
+        share = OLDER * lengths[recent].sum() / lengths.sum()
+        drawn = [
+            recent | (random.random(len(recent)) < share) for _ in range(passes * recent.any())
+        ]
+        rounds = [training_targets(history, model.settings, np.flatnonzero(rows)) for rows in drawn]
+        if rounds and all(map(len, rounds)):
+            rate = model.settings.learning_rate * RATE * (1 if moments else WITHOUT_MOMENTS)
+            schedule = {
+                "epochs": passes,
+                "learning_rate": rate,
+                "decay_every": 0,
+                "min_steps": STEPS,
+            }
+            trainer = Trainer(model, rounds[0], seed, model.settings.model_copy(update=schedule))
+            trainer.parts = 1  # So few sessions can all be hidden from the graph at once.
+            for name, value in moments.items():
+                trainer.optimiser.state[name].copy_(value)
+            with progress_bar("Learning the new sessions", sum(map(len, rounds))) as advance:
+                for number, trainer.targets in enumerate(rounds):
+                    trainer.epoch(number, advance)
+            moments = trainer.optimiser.state
+    model.freeze()
+    return moments
+
+
+def passes_for(history: History, recent: NDArray[np.bool_]) -> int:
+    return PASSES if history.sessions.lengths[recent].sum() <= MANY_CLICKS else 1
