@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mgmi.features.dataset.history import History
+from mgmi.features.items.encoding import CROSSINGS, MOST_VALUES, crossed
 from mgmi.model.base import Model, Network
 from mgmi.model.progress import progress_bar
 from mgmi.model.runs.record import Plan
@@ -34,30 +35,47 @@ def carried_over(
     The history must be in the earlier model's numbers. The model is not yet frozen.
     """
     model = new_model(plan, history, earlier.device)
-    weights, state = model.state_dict(), {}
+    weights, state, moved = model.state_dict(), {}, {}
+    if isinstance(model, Network) and isinstance(earlier, Network):
+        moved = crossing_rows(earlier, model)
     for name, value in earlier.state_dict().items():
-        rows = earlier_rows(len(value), len(weights[name])) if value.dim() else None
-        copy_rows(value, weights[name].mul_(FRESH), rows)
+        copy_rows(value, weights[name].mul_(FRESH), moved.get(name))
         if f"square.{name}" in moments:
-            squares = torch.zeros_like(weights[name])
-            state[f"square.{name}"] = copy_rows(moments[f"square.{name}"], squares, rows)
+            squares = state[f"square.{name}"] = torch.zeros_like(weights[name])
+            copy_rows(moments[f"square.{name}"], squares, moved.get(name))
             state[f"steps.{name}"] = moments[f"steps.{name}"]
     if isinstance(model, Network) and isinstance(earlier, Network):
         model.item_embedding.weight[earlier.unclicked] *= FRESH
     return model, state
 
 
-def earlier_rows(before: int, after: int) -> Tensor:
-    """Return, for each row of a table, its row in the earlier one. That may be past its end."""
-    return torch.arange(after)
+def crossing_rows(earlier: Network, later: Network) -> dict[str, list[int]]:
+    """Return for each row of each table of crossings the earlier row of the same pair, or -1.
+
+    Pairs are numbered by the first item that has them, so a change of price can move them all.
+    """
+
+    def numbers(network: Network, first: str, second: str) -> dict[tuple[int, int], int]:
+        values = network.history.item_features
+        crossing = crossed(values[first], values[second])
+        mains = (values[name].firsts(0)[crossing.owners()].tolist() for name in (first, second))
+        return dict(zip(zip(*mains, strict=True), crossing.indices.tolist(), strict=True))
+
+    bags, rows = later.item_embedding.features, {}
+    for table, name in enumerate(bags.features if bags else []):
+        if (pair := tuple(name.split(" x "))) in CROSSINGS:
+            before = numbers(earlier, *pair)
+            moved = [before.get(values, -1) for values in numbers(later, *pair)]
+            rows[f"item_embedding.features.tables.{table}.weight"] = moved[:MOST_VALUES]
+    return rows
 
 
-def copy_rows(source: Tensor, target: Tensor, rows: Tensor | None) -> Tensor:
-    if rows is None:
-        return target.copy_(source)
-    there = rows < len(source)
-    target[there] = source[rows[there]].to(target)
-    return target
+def copy_rows(source: Tensor, target: Tensor, rows: list[int] | None) -> None:
+    """Fill each row `n` from `source`'s row `rows[n]`, or by default `n`, if it has that row."""
+    source, target = torch.atleast_1d(source, target)
+    places = torch.arange(len(target)) if rows is None else torch.tensor(rows, dtype=torch.long)
+    there = ((places >= 0) & (places < len(source))).nonzero()[:, 0]
+    target[there] = source[places[there]].to(target)
 
 
 def learn(

@@ -60,15 +60,16 @@ def test_a_new_item_and_a_new_visitor_are_known_the_next_day(out, tea):
 
 
 def test_a_worse_run_is_kept_and_does_not_go_live(out, tea, monkeypatch):
+    mgmi.fit(out, epochs=2, settings={"dim": 16, "min_steps": 10}, rerank=False, name="plain")
     with monkeypatch.context() as patch:
         patch.setattr(learning, "RATE", 3000.0)
         done = mgmi.update(out, tea.days(10, 11))
     assert done.daily.gain + done.daily.margin < 0 and not done.promoted
-    assert mgmi.Run.open(out).path.name == "mgmi" and mgmi.Run.open(done.run)
+    assert mgmi.Run.open(out).path.name == "plain" and mgmi.Run.open(done.run)
     # The next update starts from the live run again, and learns both days.
     later = mgmi.update(out, tea.days(11, 12))
-    assert later.promoted and later.daily.run == "mgmi"
-    assert mgmi.promote(out, back=True).path.name == "mgmi"
+    assert later.promoted and later.daily.run == "plain"
+    assert mgmi.promote(out, back=True).path.name == "plain"
 
 
 def test_weights_follow_ids_when_the_store_numbers_all_afresh(out, tea):
@@ -84,6 +85,20 @@ def test_weights_follow_ids_when_the_store_numbers_all_afresh(out, tea):
     mgmi.update(out, catalog=pl.DataFrame({"item_id": ["sku1"], "colour": ["red"]}))
     assert mgmi.Run.open(out).record.made_by == "update"
     assert scores() == pytest.approx(before, abs=1e-4)
+
+
+def test_a_change_to_the_first_item_moves_no_other_items_vector(out):
+    def vectors():
+        loaded = mgmi.Recommender.load(out)
+        return dict(zip(loaded.ids, loaded.artifacts.model.item_vectors(), strict=True))
+
+    before = vectors()
+    first = next(iter(before))
+    mgmi.update(out, catalog=pl.DataFrame({"item_id": first, "title": "new words", "price": 999}))
+    after = vectors()
+    assert [item for item in before if not np.allclose(before[item], after[item], atol=0.02)] == [
+        first
+    ]
 
 
 def test_a_catalogue_alone_adds_and_changes_items_with_no_training(out, tea, monkeypatch):
