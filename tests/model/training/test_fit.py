@@ -186,7 +186,8 @@ def test_training_stops_early_and_keeps_the_best_epoch(out, monkeypatch):
     constant = QUICK | {"decay_every": 99, "patience": 2, "catch_up_epochs": 0}
     long, short = (fit(out, settings=constant, epochs=n, rerank=False).record for n in (9, 2))
     assert (len(long.epochs), long.best_epoch) == (4, 2)
-    assert long.checksums == short.checksums
+    optimiser = {"moments.safetensors": 0}  # Its state is that after the last epoch.
+    assert long.checksums | optimiser == short.checksums | optimiser
 
 
 def test_a_moved_run_needs_no_store_and_matches_items_by_id(out, tmp_path):
