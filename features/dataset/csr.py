@@ -18,7 +18,7 @@ class Csr(NamedTuple):
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def row(self, number: int) -> NDArray[np.int32]:
         return self.indices[self.offsets[number] : self.offsets[number + 1]]
@@ -50,7 +50,7 @@ class Csr(NamedTuple):
 
     def owners(self) -> NDArray[np.int64]:
         """The row of each entry."""
-        return np.repeat(np.arange(self.rows), self.lengths)
+        return np.arange(self.rows).repeat(self.lengths)
 
     def first_occurrences(self) -> NDArray[np.bool_]:
         """For each entry, whether no earlier one of its row has the same value."""
@@ -68,8 +68,8 @@ def slices(
     values: NDArray[np.int32], starts: NDArray[np.integer], stops: NDArray[np.integer]
 ) -> Csr:
     """A row `values[start:stop]` for each pair."""
-    lengths = stops - starts
-    return Csr(offsets_of(lengths), values[ranges(starts, lengths)])
+    offsets, entries = laid_out(starts, stops - starts)
+    return Csr(offsets, values[entries])
 
 
 def distinct_pairs(rows: NDArray[np.integer], values: NDArray[np.integer], count: int) -> Csr:
@@ -81,11 +81,18 @@ def distinct_pairs(rows: NDArray[np.integer], values: NDArray[np.integer], count
 
 def offsets_of(lengths: NDArray[np.integer | np.bool_]) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     """`arange(start, start + length)` for each pair, end to end."""
+    return laid_out(starts, lengths)[1]
+
+
+def laid_out(
+    starts: NDArray[np.integer], lengths: NDArray[np.integer]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the offsets of those ranges, and the ranges."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return offsets, np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)

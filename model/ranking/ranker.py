@@ -17,6 +17,7 @@ from mgmi.model.base import Model
 from mgmi.model.ranking.reranker import Reranker
 from mgmi.model.ranking.retrieval import ExactScores, Scores
 from mgmi.model.ranking.scoring import for_each_chunk, scores_of
+from mgmi.model.ranking.screening import Screen
 
 if TYPE_CHECKING:  # It needs faiss.
     from mgmi.model.ranking.index import ItemIndex
@@ -45,7 +46,7 @@ class Ranker:
     reranker: Reranker | None = None
     visitor_reranker: Reranker | None = None
     """For a returning visitor who has not clicked yet."""
-    index: "ItemIndex | None" = None
+    index: "ItemIndex | Screen | None" = None
     """It proposes candidates, in place of a score for every item. `rank` never uses it."""
 
     def on(self, model: Model) -> "Ranker":

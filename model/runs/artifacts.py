@@ -20,6 +20,7 @@ from mgmi.features.store.store import Store
 from mgmi.model.base import Model
 from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.ranking.reranker import Reranker
+from mgmi.model.ranking.screening import Screen
 from mgmi.model.registry import model_class
 from mgmi.model.runs.index_file import index_files, saved_index
 from mgmi.model.runs.record import RECORD, Record, Run
@@ -75,8 +76,9 @@ class Artifacts:
         return files | {"items.parquet": parquet_bytes(self.items)} | index_files(self.model)
 
     def indexed(self, run: Run) -> "Artifacts":
-        """Return these artifacts with the run's index, if it has one."""
-        return replace(self, ranker=replace(self.ranker, index=saved_index(run, self.model)))
+        """Return these artifacts with the run's index if it has one, or else with a screen."""
+        index = saved_index(run, self.model) or Screen.of(self.model)
+        return replace(self, ranker=replace(self.ranker, index=index))
 
     @classmethod
     def load(cls, run: Run, device: torch.device) -> "Artifacts":
