@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -30,10 +31,13 @@ def cost_of(*command: object) -> Cost:
 
 
 @contextmanager
-def serving(run):
+def serving(run, env=None):
     """Yields the host and port of a running `mgmi serve`, and its process id."""
     command = [MGMI, "serve", run, "--port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdout=log, stderr=subprocess.PIPE, text=True, env=env) as server,
+    ):
         try:
             said = (re.search(r"http://(\S+)", line) for line in server.stderr)
             yield next(filter(None, said))[1], server.pid

@@ -1,34 +1,40 @@
-"""The speed of recommending with a run fitted on Diginetica: in Python, over HTTP, and in bulk.
+"""The speed of recommending with a run fitted on Diginetica, beside an earlier release.
 
-    python benchmarks/serving.py DATA RUN [--parts latency,clients,bulk,million] [--recbole PYTHON]
+    python benchmarks/serving.py DATA RUN [--earlier FOLDER [--earlier-run RUN]]
+        [--parts python,http,bulk,million] [--recbole PYTHON]
 
-Questions are the prefixes of the benchmark's test sessions. recbole_side.py says how to make
-RecBole's environment. Needs the dev extra.
+FOLDER holds that release's package, as `pip install --no-deps --target FOLDER` makes it. Both
+sides serve RUN, unless the earlier one is given its own. Requests are the prefixes of the
+benchmark's test sessions. recbole_side.py says how to make RecBole's environment. Needs the dev
+extra, and wrk.
 """
 
 import argparse
 import json
+import os
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from http.client import HTTPConnection
-from itertools import cycle
 from pathlib import Path
 from time import perf_counter, sleep
 
 import numpy as np
 import polars as pl
 import psutil
-import torch
 from processes import MGMI, cost_of, recbole, serving
 
 from mgmi.cli.bulk import recommend_file
-from mgmi.model import Recommender
+from mgmi.model import Recommender, Run
 from mgmi.model.ranking.ranker import Ranker
 
-RECBOLE = "RecBole's SR-GNN"
-ROUNDS, EACH_ROUND, CLIENTS = 10, 200, 32
+HERE = Path(__file__).parent
+RECBOLE, NOW, EARLIER = "RecBole's SR-GNN", "this release", "the earlier one"
+ROUNDS, CONNECTIONS = 8, 64
 
 
 def read_prefixes(data):
@@ -38,66 +44,119 @@ def read_prefixes(data):
     return [lists[place] for place in np.random.default_rng(0).permutation(len(lists))]
 
 
-def ask(connection, items):
-    body = json.dumps({"items": items}).encode()
-    connection.request("POST", "/recommend", body, {"Content-Type": "application/json"})
-    answer = connection.getresponse()
-    return len(json.loads(answer.read()).get("recommendations", [])) == 20
+def sides_of(options):
+    """Return each side's run and environment."""
+    sides = {NOW: (options.run, None)}
+    if options.earlier:
+        env = os.environ | {"PYTHONPATH": options.earlier}
+        sides[EARLIER] = options.earlier_run or options.run, env
+    return sides
 
 
-def latency(recommender, prefixes, options):
-    """The sides take turns, a round at a time, so each has the processor's cache to itself."""
-    table = recommender.artifacts.model.frozen_keys
-    vector, array = table[0].clone(), table.numpy()
-    with serving(recommender.run.path) as (address, _), closing(HTTPConnection(address)) as http:
-        sides = {
-            "bare, torch": lambda items: torch.topk(table @ vector, 20),
-            "bare, NumPy": lambda items: np.argpartition(array @ vector.numpy(), -20)[-20:],
-            "Python": recommender.recommend,
-            "HTTP": lambda items: ask(http, items),
-        }
-        times = {name: [] for name in sides}
-        for turn in range(ROUNDS + 1):
-            for name, side in sides.items():
-                sleep(0.2)  # The last side's threads stop spinning.
-                for items in prefixes[turn * EACH_ROUND : (turn + 1) * EACH_ROUND]:
-                    start = perf_counter()
-                    side(items)
-                    times[name] += [1000 * (perf_counter() - start)] * (turn > 0)
-    median = {name: np.median(each) for name, each in times.items()}
+def in_turns(title, sides, prefixes, size):
+    """Time each side on the same prefixes, a round at a time. The first round warms them up."""
+    times = {name: [] for name in sides}
+    for turn in range(ROUNDS + 1):
+        for name, side in sides.items():
+            sleep(0.05)  # The last side's threads stop spinning.
+            times[name] += side(prefixes[turn * size : (turn + 1) * size]) * (turn > 0)
     for name, each in times.items():
-        print(
-            f"{name}: median {median[name]:.2f} ms, 99th percentile {np.quantile(each, 0.99):.2f}"
-        )
-    for bare in ("bare, torch", "bare, NumPy"):
-        own, added = median["Python"], median["HTTP"] - median["Python"]
-        print(
-            f"Times {bare}: Python {own / median[bare]:.1f}, HTTP adds {added / median[bare]:.1f}"
-        )
+        median, late = np.quantile(each, [0.5, 0.99])
+        share = f", {median / np.median(times[EARLIER]):.2f} of the earlier" * (EARLIER in times)
+        print(f"{title}, {name}: median {median:.2f} ms, 99th percentile {late:.2f}{share}")
 
 
-def clients(recommender, prefixes, options):
-    def client(number):
-        outcomes = []
-        with closing(HTTPConnection(address)) as http:
-            for items in cycle(prefixes[number::CLIENTS]):
-                if (start := perf_counter()) > end:
-                    break
-                outcomes.append((ask(http, items), 1000 * (perf_counter() - start)))
-        return outcomes
+def started(stack, *command, **options):
+    process = stack.enter_context(subprocess.Popen([sys.executable, *command], **options))
+    stack.callback(process.kill)
+    return process
 
-    with serving(recommender.run.path) as (address, pid), ThreadPoolExecutor(CLIENTS) as pool:
-        end, memory = perf_counter() + options.seconds, []
-        results = pool.map(client, range(CLIENTS))
-        for _ in range(6):
-            sleep(options.seconds / 6)
-            memory.append(f"{psutil.Process(pid).memory_info().rss / 1e6:.1f}")
-        good, times = np.concatenate(list(results)).T
-    print(
-        f"{CLIENTS} clients: {len(good):,} answers, {len(good) / options.seconds:,.0f} a second, "
-        f"{int((1 - good).sum())} errors, 99th percentile {np.quantile(times, 0.99):.0f} ms"
+
+def python(prefixes, options):
+    def timed(process, sessions):
+        print(json.dumps(sessions), file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        sides = {
+            name: partial(timed, started(stack, HERE / "serving_side.py", run, env=env, **pipes))
+            for name, (run, env) in sides_of(options).items()
+        }
+        in_turns("In Python", sides, prefixes, 100)
+        for _ in os.sched_getaffinity(0):
+            started(stack, "-c", "while True: pass")
+        in_turns("In Python, with every core busy", sides, prefixes, 6)
+
+
+def post(address, bodies):
+    """Send each body when the last is answered, and return their milliseconds."""
+    times = []
+    with closing(HTTPConnection(address)) as connection:
+        for body in bodies:
+            start = perf_counter()
+            connection.request("POST", "/recommend", body)
+            answer = connection.getresponse()
+            assert answer.read() and answer.status == 200
+            times.append(1000 * (perf_counter() - start))
+    return times
+
+
+def wrk(address, bodies, seconds, rate=None):
+    """Ask as fast as the answers come or, with pauses that allow 5 ms for one, at about `rate`."""
+    pause = 1000 * CONNECTIONS / rate - 5 if rate else 0
+    flags = "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", HERE / "load.lua"
+    said = subprocess.check_output(["wrk", *flags, f"http://{address}", "--", bodies, str(pause)])
+    return json.loads(said.splitlines()[-1])
+
+
+def describe(title, runs):
+    """Print, and return the rate of, the median of each figure."""
+    rate, p50, p90, p99 = (
+        np.median([run[key] for run in runs]) for key in runs[0] if key != "errors"
     )
-    print(f"The server's memory at each sixth of the time, in MB: {', '.join(memory)}")
+    print(
+        f"{title}: {rate:,.0f} a second, {sum(run['errors'] for run in runs)} errors; median "
+        f"{p50:.1f} ms, 90th percentile {p90:.1f}, 99th {p99:.1f}"
+    )
+    return rate
+
+
+def http(prefixes, options):
+    bodies = [json.dumps({"items": items}).encode() for items in prefixes]
+    with ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(serving(*it)) for name, it in sides_of(options).items()
+        }
+        addresses = {name: address for name, (address, _) in servers.items()}
+        sides = {name: partial(post, address) for name, address in addresses.items()}
+        in_turns("Over HTTP", sides, bodies, 100)
+
+        file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "bodies")
+        file.write_bytes(b"\n".join(bodies))
+        load, rates = partial(wrk, bodies=file, seconds=options.seconds), {}
+        rounds = [[load(address) for address in addresses.values()] for _ in range(3)]
+        for name, runs in zip(addresses, zip(*rounds, strict=True), strict=True):
+            rates[name] = describe(f"{CONNECTIONS} connections, {name}", runs)
+        paces = {"Half its rate": rates[NOW] / 2}
+        if EARLIER in rates:
+            print(f"That is {rates[NOW] / rates[EARLIER]:.1f} times the earlier rate")
+            paces["Four times the earlier rate"] = 4 * rates[EARLIER]
+        for title, rate in paces.items():
+            describe(title, [load(addresses[NOW], rate=rate)])
+
+        large = json.dumps({"items": prefixes[0], "only": list(range(125_000))}).encode()
+        for name, (address, pid) in servers.items():
+            with ThreadPoolExecutor(4) as threads:  # Some share the large request's worker.
+                others = threads.map(post, [address] * 4, [bodies[:60]] * 4)
+                own = post(address, [large])[0]
+                longest = max(map(max, others))
+            family = [psutil.Process(pid), *psutil.Process(pid).children()]
+            memory = sum(process.memory_full_info().pss for process in family) / 1e6
+            print(
+                f"{name}: 125,000 ids in {own:.0f} ms, others meanwhile in at most {longest:.0f}; "
+                f"{len(family)} processes in {memory:,.0f} MB"
+            )
 
 
 def write_log(prefixes, count, path):
@@ -105,7 +164,7 @@ def write_log(prefixes, count, path):
     pl.DataFrame({"item_id": lists}).with_row_index("session_id").explode("item_id").write_csv(path)
 
 
-def bulk(recommender, prefixes, options):
+def bulk(prefixes, options):
     """Ours is from a CSV file to a Parquet file. RecBole's data is already in memory."""
 
     def ours(recommender):
@@ -117,6 +176,7 @@ def bulk(recommender, prefixes, options):
         measured = recbole(options.recbole, options.data, "--evaluate", "SRGNN")
         return measured["evaluated_sessions_per_second"]["SRGNN"]
 
+    recommender = Recommender.load(options.run)
     alone = Recommender(
         recommender.run, replace(recommender.artifacts, ranker=Ranker(recommender.artifacts.model))
     )
@@ -132,30 +192,31 @@ def bulk(recommender, prefixes, options):
         print(f"{name}: {rate:,.0f} sessions a second at best of three{ratio}")
 
 
-def million(recommender, prefixes, options):
+def million(prefixes, options):
     with tempfile.TemporaryDirectory() as scratch:
         for count in (100_000, 1_000_000):
             write_log(prefixes, count, log := Path(scratch, "log.csv"))
             files = f"--sessions={log}", f"--output={scratch}/out.parquet"
-            seconds, peak = cost_of(MGMI, "recommend", recommender.run.path, *files)
+            seconds, peak = cost_of(MGMI, "recommend", options.run, *files)
             print(f"{count:,} sessions: {seconds:.0f} s, at most {peak / 1e6:,.0f} MB")
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, clients, bulk, million)}
+    parts = {part.__name__: part for part in (python, http, bulk, million)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder with benchmarks/diginetica.parquet")
     parser.add_argument("run", help="a re-ranked run of mgmi on that file")
+    parser.add_argument("--earlier", metavar="FOLDER", help="an earlier release's package")
+    parser.add_argument("--earlier-run", metavar="RUN", help="if that release cannot open RUN")
     parser.add_argument("--parts", default=",".join(parts))
     parser.add_argument("--recbole", metavar="PYTHON", help="the Python of RecBole's environment")
-    parser.add_argument("--seconds", type=float, default=60, help="how long the clients ask")
+    parser.add_argument("--seconds", type=int, default=5, help="how long wrk asks, each time")
     options = parser.parse_args()
-    recommender, prefixes = Recommender.load(options.run), read_prefixes(options.data)
-    if not recommender.artifacts.ranker.reranker:
+    if not Run.open(options.run).record.reranked:
         parser.error("the run has no re-ranker")
-    print(f"{len(recommender.ids):,} items, {torch.get_num_threads()} threads")
+    prefixes = read_prefixes(options.data)
     for name in options.parts.split(","):
-        parts[name](recommender, prefixes, options)
+        parts[name](prefixes, options)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class Stock:
         if not self.files:
             return
         catalog = recommender.catalog
-        filters = catalog.filters(self.lists.get("only"), self.lists.get("exclude", ()))
+        filters = catalog.filters(self.lists.get("only"), self.lists.get("exclude"))
         if anew or self.blocked is None:
             self.blocked = np.frombuffer(RawArray("b", len(recommender.ids)), np.bool_)
         self.blocked[:] = filters.also_blocking(catalog.marking(filters.excluded)).blocked

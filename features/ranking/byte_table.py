@@ -58,7 +58,7 @@ def multiply(
     result, sums = np.empty((rows, len(steps)), np.float32), np.empty(BLOCK, np.int32)
     for block in range(len(blocks)):
         for row in range(rows):
-            sum_block(blocks[block], codes[row], sums)
+            sum_block(blocks[block], codes[row], sums)  # type: ignore[call-arg]
             part, theirs = result[row, block * BLOCK : (block + 1) * BLOCK], steps[block * BLOCK :]
             for place in range(len(part)):
                 part[place] = np.float32(sums[place]) * theirs[place] * units[row]
@@ -91,7 +91,9 @@ def sum_block(typing: Any, block: Any, query: Any, sums: Any) -> Any:
         total = cgutils.alloca_once_value(code, vector(32, BLOCK)(None))
         with cgutils.for_range(code, code.extract_value(block.shape, 0)) as pair:
             left = code.load(place(block, vector(8, 2 * BLOCK), pair.index), align=1)
-            right = pick(code.load(place(query, vector(16, 2), pair.index), align=2), [0, 1] * BLOCK)
+            right = pick(
+                code.load(place(query, vector(16, 2), pair.index), align=2), [0, 1] * BLOCK
+            )
             terms = code.mul(code.sext(left, wide), code.sext(right, wide))
             paired = code.add(pick(terms, lanes[::2]), pick(terms, lanes[1::2]))
             code.store(code.add(code.load(total), paired), total)

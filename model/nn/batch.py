@@ -9,9 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mgmi.features.dataset.csr import Csr, offsets_of, ranges
+from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.ranking.profiles import profiles_of
+from mgmi.model.nn.hardware import tensor_on
+from mgmi.model.nn.layout import distinct_items, lay_out
 
 PAUSE_BANDS = 28
 """Unknown, then none, then each doubling of the seconds, up to about a year."""
@@ -51,25 +53,21 @@ class Batch:
 
     def __init__(self, targets: Targets, device: torch.device) -> None:
         self.targets, self.device = targets, device
-        opens = np.diff(targets.starts, prepend=-1) != 0
-        first = np.flatnonzero(opens)
-        stops = np.maximum.reduceat(targets.stops, first)
-        self.places = ranges(targets.starts[first], stops - targets.starts[first])
-        """Where each click stands in the targets' log."""
-        self.windows = Csr(offsets_of(stops - targets.starts[first]), targets.clicks[self.places])
+        self.layout = layout = lay_out(targets.starts, targets.stops)
+        self.places = layout.places
+        self.windows = Csr(layout.window_offsets, targets.clicks[self.places])
         self._past: Past | None = None
-        self.starts = self.windows.offsets[np.cumsum(opens) - 1]
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        return tensor_on(values, self.device)
 
     @cached_property
     def items(self) -> Tensor:
         """(clicks,) the item of each click, window by window."""
-        return self.tensor(self.windows.indices).long()
+        return self.tensor(self.windows.indices.astype(np.int64))
 
     @cached_property
     def events(self) -> Tensor:
@@ -109,31 +107,26 @@ class Batch:
     @cached_property
     def positions(self) -> Tensor:
         """(clicks,) each click's place in its window, from 0."""
-        lengths = self.windows.lengths
-        return self.tensor(ranges(np.zeros_like(lengths), lengths))
+        return self.tensor(self.layout.positions)
 
     @cached_property
     def last(self) -> Tensor:
         """(prefixes,) which click is the last of each."""
-        return self.tensor(self.starts + self.targets.lengths - 1)
+        return self.tensor(self.layout.last)
 
     @cached_property
     def prefixes(self) -> Csr:
         """Each prefix's items. Its entries line up with `pairs`."""
-        return self.targets.prefixes()
+        return Csr(self.layout.pair_offsets, self.windows.indices[self.layout.click])
 
     @cached_property
     def pairs(self) -> Pairs:
-        lengths, prefix = self.targets.lengths, self.prefixes.owners()
-        click = ranges(self.starts, lengths)
-        age = (self.starts + lengths - 1)[prefix] - click
-        return Pairs(*map(self.tensor, (prefix, click, age, lengths)))
+        parts = self.layout.prefix, self.layout.click, self.layout.age, self.targets.lengths
+        return Pairs(*map(self.tensor, parts))
 
     @cached_property
     def seen(self) -> "Seen":
-        keys = self.prefixes.owners() << 32 | self.prefixes.indices
-        distinct, of_pair = np.unique(keys, return_inverse=True)
-        return Seen(*map(self.tensor, (distinct >> 32, distinct & 0xFFFFFFFF, of_pair)))
+        return Seen(*map(self.tensor, distinct_items(*self.prefixes)))
 
     def at_last(self, values: Tensor) -> Tensor:
         """(clicks, ...) -> (prefixes, ...)"""

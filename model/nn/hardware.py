@@ -4,23 +4,27 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Literal, get_args
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any, Literal, get_args
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.machine import cpu_quota, default_variable
 
 Device = Literal["auto", "cpu", "cuda"]
+CPU = torch.device("cpu")
 
 ONE_DNN = (
     torch.backends.mkl.is_available()
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # It is private, so it may go.
 )
+SMALL_PRODUCT = 1 << 20
+"""With fewer multiplications, calling oneDNN costs more than it saves."""
 CUBLAS_CONFIG = "CUBLAS_WORKSPACE_CONFIG"
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -46,11 +50,23 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Leave mixed precision for a block."""
+    mixed = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if mixed else nullcontext()
+
+
 def working_type(device: torch.device) -> torch.dtype:
     """Return the type that matrix products run in at this moment."""
     if torch.is_autocast_enabled(device.type):
         return torch.get_autocast_dtype(device.type)
     return torch.float32
+
+
+def tensor_on(values: NDArray[Any], device: torch.device) -> Tensor:
+    """Do as `torch.as_tensor` does, which takes three times as long to copy nothing."""
+    tensor = torch.from_numpy(values)
+    return tensor if device == CPU else tensor.to(device)
 
 
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -59,7 +75,8 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
     On x86 torch gives float32 products to MKL, which on AMD processors takes up to ten times as
     long as the oneDNN that torch also carries.
     """
-    if ONE_DNN and inputs.is_cpu and not torch.is_grad_enabled():
+    large = inputs.numel() * len(weights) > SMALL_PRODUCT
+    if large and ONE_DNN and inputs.is_cpu and not torch.is_grad_enabled():
         return torch.ops.mkldnn._linear_pointwise(inputs, weights, bias, "none", [], "")
     return F.linear(inputs, weights, bias)
 
@@ -94,11 +111,14 @@ def deterministic_cuda() -> Iterator[None]:
 def at_most_threads(count: int | None) -> Iterator[None]:
     """Hold torch to so many threads within a block. None sets no limit."""
     before = torch.get_num_threads()
-    with ExitStack() as undo:
-        if count is not None and count < before:
-            torch.set_num_threads(count)
-            undo.callback(torch.set_num_threads, before)
+    if count is None or count >= before:
         yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @contextmanager

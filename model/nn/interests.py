@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from mgmi.features.dataset.targets import CONTEXT
 from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hardware import full_precision
 from mgmi.model.nn.layers import bag_sum, by_time_step, causal_attention, prefix_bags, tanh
 
 POSITION_SCALE = 4
@@ -26,19 +27,23 @@ class ChannelGru(nn.Module):
         """(clicks, heads, size) -> the state after each click, of the same shape."""
         order, undo, sizes = by_time_step(batch)
         _, heads, size = inputs.shape
+        gates_from_state, proposal_from_state = self.gates_from_state, self.proposal_from_state
         # Each step has a new shape, for which bfloat16 would compile a new kernel.
-        with torch.autocast(inputs.device.type, enabled=False):
+        with full_precision(inputs.device):
             terms = inputs.float().index_select(0, order).transpose(0, 1) @ self.from_input
-            gate_terms, proposal_terms = terms.split([2 * size, size], 2)
+            gate_terms, proposal_terms = terms.split_with_sizes([2 * size, size], 2)
             state = terms.new_zeros(heads, sizes[0], size)
             states = []
             for gate_term, proposal_term in zip(
-                gate_terms.split(sizes, 1), proposal_terms.split(sizes, 1), strict=True
+                gate_terms.split_with_sizes(sizes, 1),
+                proposal_terms.split_with_sizes(sizes, 1),
+                strict=True,
             ):
-                state = state[:, : gate_term.shape[1]]
-                gates = torch.baddbmm(gate_term, state, self.gates_from_state).sigmoid()
+                if gate_term.shape[1] < state.shape[1]:
+                    state = state[:, : gate_term.shape[1]]
+                gates = torch.baddbmm(gate_term, state, gates_from_state).sigmoid()
                 reset, update = gates.chunk(2, 2)
-                proposal = torch.baddbmm(proposal_term, state * reset, self.proposal_from_state)
+                proposal = torch.baddbmm(proposal_term, state * reset, proposal_from_state)
                 state = torch.lerp(state, tanh(proposal), update)
                 states.append(state)
         return torch.cat(states, 1).transpose(0, 1).index_select(0, undo)
@@ -80,7 +85,8 @@ class SoftAttention(nn.Module):
     def forward(self, clicks: Tensor, guide: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """(clicks, dim), (prefixes, dim) -> the sums (prefixes, dim) and the gates (pairs, dim)"""
         pairs = batch.pairs
-        positions = self.from_position(self.position.weight).index_select(0, pairs.age)
+        used = self.position.weight[: len(pairs.age)]  # No age reaches the number of pairs.
+        positions = self.from_position(used).index_select(0, pairs.age)
         fused = tanh(pairs.of_clicks(self.from_click(clicks)) + positions)
         gates = self.gate_from_click(fused) + pairs.of_prefixes(self.gate_from_guide(guide))
         gates = gates.sigmoid()

@@ -6,14 +6,19 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mgmi.features.dataset.csr import Csr, offsets_of, ranges
+from mgmi.features.dataset.csr import Csr
 from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hardware import tensor_on
+from mgmi.model.nn.layout import time_steps
+
+FEW_VALUES, FEW_CLICKS = 2048, 64
+"""Up to these sizes, as in a request, the number of calls counts for more than their work."""
 
 
 def tanh(values: Tensor) -> Tensor:
     """In float32 torch.tanh goes through MKL, which on AMD processors is ten times slower than a
     sigmoid. In bfloat16 it does not, and the sigmoid would round small values to 0."""
-    if values.dtype == torch.bfloat16:
+    if values.numel() <= FEW_VALUES or values.dtype == torch.bfloat16:
         return values.tanh()
     return torch.sigmoid(values + values).mul(2).sub_(1)
 
@@ -41,6 +46,16 @@ def causal_attention(query: Tensor, key: Tensor, value: Tensor, heads: int, batc
     in its own block and the one before, so short sessions need no padding.
     """
     count, dim = query.shape
+    if count <= FEW_CLICKS and not torch.is_grad_enabled():
+        query, key, value = (
+            each.view(1, count, heads, -1).transpose(1, 2) for each in (query, key, value)
+        )
+        mask = None
+        if batch.windows.rows > 1:
+            ages = np.arange(count)[:, None] - np.arange(count)
+            mask = batch.tensor((ages >= 0) & (ages <= batch.layout.positions[:, None]))
+        whole = F.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
+        return whole.transpose(1, 2).reshape(count, dim)
     size = int(batch.windows.lengths.max())
     blocks = -(-count // size)
     spare = blocks * size - count
@@ -67,11 +82,8 @@ def by_time_step(
 
     With `lengths`, the same for other sequences that lie end to end.
     """
-    lengths = batch.windows.lengths if lengths is None else lengths
-    starts = offsets_of(lengths)[np.argsort(-lengths, kind="stable")]
-    sizes = np.bincount(lengths)[::-1].cumsum()[::-1][1:]
-    order = starts[ranges(np.zeros_like(sizes), sizes)] + np.repeat(np.arange(len(sizes)), sizes)
-    return batch.tensor(order), batch.tensor(np.argsort(order)), sizes.tolist()
+    order, undo, sizes = time_steps(batch.windows.lengths if lengths is None else lengths)
+    return batch.tensor(order), batch.tensor(undo), sizes.tolist()
 
 
 class Gru(nn.Module):
@@ -123,27 +135,21 @@ def rows_at(table: Tensor, numbers: NDArray[np.integer]) -> Tensor:
 
 def prefix_bags(batch: Batch) -> Csr:
     """For each prefix, which of the batch's clicks it holds."""
-    lengths = batch.targets.lengths
-    return Csr(offsets_of(lengths), ranges(batch.starts, lengths).astype(np.int32))
+    return Csr(batch.layout.pair_offsets, batch.layout.click.astype(np.int32))
 
 
 def bag_sum(table: Tensor, bags: Csr, weights: Tensor | None = None) -> Tensor:
     """(bags, dim): for each, the sum of the rows of `table` that it lists, weighted if asked."""
     if weights is not None:  # On CUDA, torch has no gradient for weights in bfloat16.
         table, weights = table.float(), weights.float()
-    return F.embedding_bag(
-        torch.as_tensor(bags.indices, device=table.device),
-        table,
-        torch.as_tensor(bags.offsets[:-1], device=table.device).int(),
-        mode="sum",
-        per_sample_weights=weights,
-    )
+    entries = tensor_on(bags.indices, table.device)
+    starts = tensor_on(bags.offsets[:-1].astype(np.int32), table.device)
+    return torch.embedding_bag(table, entries, starts, per_sample_weights=weights)[0]
 
 
 def bag_mean(table: Tensor, bags: Csr) -> Tensor:
     """(bags, dim). The mean of an empty bag is 0."""
-    lengths = torch.as_tensor(bags.lengths, device=table.device)
-    return bag_sum(table, bags) / lengths.clamp(min=1)[:, None]
+    return bag_sum(table, bags) / tensor_on(np.maximum(bags.lengths, 1)[:, None], table.device)
 
 
 def bag_softmax(logits: Tensor, bags: Csr) -> Tensor:

@@ -9,8 +9,10 @@ from torch import Tensor
 from mgmi.features.dataset.csr import Csr, slices
 from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import CONTEXT
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.neighbours import Neighbours, Search, find_neighbours
 from mgmi.model.nn.batch import Batch
+from mgmi.model.nn.hardware import tensor_on
 from mgmi.model.nn.layers import bag_mean, bag_sum
 
 
@@ -43,20 +45,38 @@ class LineGraph:
         layers = [own, hop(own, self.first_hop(items, links), links)]
         for stored in self.stored_layers:
             layers.append(hop(layers[-1], linked_sum(stored, links), links))
-        return torch.stack(layers).mean(0)
+        return sum(layers[1:], own) / len(layers)
 
     def first_hop(self, items: Tensor, links: Neighbours) -> Tensor:
         """The neighbours' layer 0, weighted and summed, straight from their clicks."""
-        linked = links.similarity > 0
-        clicks = self.clicks_of(links.sessions[linked])
-        weights = np.repeat(links.similarity[linked] / clicks.lengths, clicks.lengths)
-        bags = Csr(clicks.offsets[np.append(0, linked.sum(1).cumsum())], clicks.indices)
-        return bag_sum(items, bags, torch.as_tensor(weights, device=items.device))
+        offsets, clicks, weights = linked_clicks(*self.history.sessions, *links)
+        return bag_sum(items, Csr(offsets, clicks), tensor_on(weights, items.device))
 
     def clicks_of(self, sessions: NDArray[np.integer]) -> Csr:
         offsets, clicks = self.history.sessions
         stops = offsets[sessions + 1]
         return slices(clicks, np.maximum(offsets[sessions], stops - CONTEXT), stops)
+
+
+@njit(cache=True, nogil=True)
+def linked_clicks(
+    offsets: NDArray[np.int64],
+    clicks: NDArray[np.int32],
+    sessions: NDArray[np.int32],
+    similarity: NDArray[np.float32],
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """Return a bag of the latest clicks of each row's neighbours, which share their similarity."""
+    room, held, bags = sessions.size * CONTEXT, 0, np.zeros(len(sessions) + 1, np.int64)
+    found, weights = np.empty(room, np.int32), np.empty(room, np.float32)
+    for row in range(len(sessions)):
+        for place, session in enumerate(sessions[row]):
+            stop = offsets[session + 1]
+            start = max(offsets[session], stop - CONTEXT) if similarity[row, place] > 0 else stop
+            for click in range(start, stop):
+                found[held], weights[held] = clicks[click], similarity[row, place] / (stop - start)
+                held += 1
+        bags[row + 1] = held
+    return bags, found[:held], weights[:held]
 
 
 def linked_sum(stored: Tensor, links: Neighbours) -> Tensor:
@@ -66,8 +86,7 @@ def linked_sum(stored: Tensor, links: Neighbours) -> Tensor:
 
 def hop(own: Tensor, linked: Tensor, links: Neighbours) -> Tensor:
     """One row of D^-1 (A + I) theta for each of `own`."""
-    degree = torch.as_tensor(1 + links.similarity.sum(1), device=own.device)
-    return (own + linked) / degree[:, None]
+    return (own + linked) / tensor_on(1 + links.similarity.sum(1, keepdims=True), own.device)
 
 
 def contrastive_loss(first: Tensor, second: Tensor) -> Tensor:

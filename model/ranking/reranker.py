@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mgmi.features.dataset.targets import Targets
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.signals import Signals
 from mgmi.features.ranking.top_k import NONE
 from mgmi.model.nn.hardware import linear
@@ -19,6 +20,7 @@ FROM_UNCLICKED = 8
 
 FROM_SCORES = 4
 """The inputs that come from the model's scores. The signals follow them."""
+LOG_PLACES = np.log1p(np.arange(FROM_MODEL + 1))
 HIDDEN = 64
 
 
@@ -55,9 +57,10 @@ class Reranker(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """(..., width) -> (...): a correction to the model's log-probability, added to it."""
         # Inputs are standardised by way of the weights, which are far fewer.
-        weights = self.first.weight / self.spread
-        hidden = linear(inputs, weights, self.first.bias - weights @ self.centre).relu_()
-        hidden = linear(hidden, self.second.weight, self.second.bias).relu_()
+        first, second = self.first, self.second
+        weights = first.weight / self.spread
+        hidden = linear(inputs, weights, first.bias - weights @ self.centre).relu_()
+        hidden = linear(hidden, second.weight, second.bias).relu_()
         return inputs[..., 0] + self.last(hidden)[..., 0]
 
     def left_alone(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
@@ -72,14 +75,8 @@ class Reranker(nn.Module):
         if len(self.signals.history.unclicked_items):
             proposed = np.hstack([proposed, scores.top_unclicked(FROM_UNCLICKED)])
         items, signals = self.signals(targets, proposed)
-        own = scores.at(items)
-        items[own == -np.inf] = NONE  # Filtered out, and brought back by the signals.
-        gap = np.subtract(own, own[:, :1], out=np.full_like(own, -30), where=items != NONE)
-        gap = np.maximum(gap, -30)
-        top = -np.log(np.exp(gap).sum(1, keepdims=True))
         inputs = np.empty((*items.shape, self.width), np.float32)
-        inputs[..., 0], inputs[..., 1], inputs[..., 2] = gap + top, top, np.exp(gap + top)
-        inputs[..., 3] = np.log1p(np.minimum(np.arange(items.shape[1]), FROM_MODEL))
+        describe_scores(items, scores.at(items), inputs)
         signals += 0.003
         inputs[..., FROM_SCORES:] = np.log(signals, out=signals)
         return Shortlist(items, inputs)
@@ -101,3 +98,23 @@ class Reranker(nn.Module):
             logits = np.where(alone, own, logits + (before - after))
         least = np.where(items == NONE, np.inf, logits).min(1, keepdims=True)
         scores.rewrite(items, logits + (scores.at(items[:, :1]) + 1 - least))
+
+
+@njit(cache=True, nogil=True)
+def describe_scores(
+    items: NDArray[np.int32], own: NDArray[np.float32], inputs: NDArray[np.float32]
+) -> None:
+    """Write each candidate's log-probability, the first one's, its probability and its place."""
+    for row in range(len(items)):
+        total, columns = 0.0, inputs[row]
+        for place, score in enumerate(own[row]):
+            if score == -np.inf:  # Filtered out, and brought back by the signals.
+                items[row, place] = NONE
+            gap = np.float32(-30 if score == -np.inf else max(score - own[row, 0], -30))
+            columns[place, 0], columns[place, 2] = gap, np.exp(gap)
+            total += columns[place, 2]
+        for place in range(len(columns)):
+            columns[place, 0] -= np.log(total)
+            columns[place, 1] = -np.log(total)
+            columns[place, 2] /= total
+            columns[place, 3] = LOG_PLACES[min(place, FROM_MODEL)]

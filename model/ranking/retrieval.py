@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
+from mgmi.features.kernels import njit
 from mgmi.features.ranking.top_k import NONE, top_items
 
 
@@ -67,5 +68,14 @@ class ExactScores(Scores):
         return scores
 
     def rewrite(self, items: NDArray[np.int32], scores: NDArray[np.float32]) -> None:
-        row, place = np.nonzero(items != NONE)
-        self.matrix[row, items[row, place]] = scores[row, place]
+        write_at(self.matrix, items, scores)
+
+
+@njit(cache=True, nogil=True)
+def write_at(
+    matrix: NDArray[np.float32], items: NDArray[np.int32], values: NDArray[np.float32]
+) -> None:
+    for row in range(len(items)):
+        for place, item in enumerate(items[row]):
+            if item != NONE:
+                matrix[row, item] = values[row, place]

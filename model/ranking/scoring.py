@@ -15,6 +15,7 @@ from mgmi.model.nn.batch import Batch
 
 CELLS = 1 << 24
 """About this many scores are held at a time."""
+LEAST_ROWS = 64
 MOST_WORKERS = 8
 
 
@@ -25,9 +26,13 @@ def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slic
     `work` must write into arrays made beforehand. A small one that it kept would lie between the
     freed blocks of scores, which could then not be used again: gigabytes, on a large catalogue.
     """
+    if 0 < len(targets) <= LEAST_ROWS:
+        work(targets, slice(0, len(targets)))
+        return
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS) if model.device.type == "cpu" else 1
-    parts = list(targets.chunks(min(max(CELLS // workers // model.history.item_count, 64), 1024)))
+    size = min(max(CELLS // workers // model.history.item_count, LEAST_ROWS), 1024)
+    parts = list(targets.chunks(size))
     rows = starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
     if min(workers, len(parts)) < 2:
         list(map(work, parts, rows))

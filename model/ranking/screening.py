@@ -115,7 +115,11 @@ def add_boosts(
 
 @njit(cache=True, nogil=True)
 def exact_at(
-    matrix: Matrix, exact: NDArray[np.bool_], vectors: Matrix, keys: Matrix, items: NDArray[np.int32]
+    matrix: Matrix,
+    exact: NDArray[np.bool_],
+    vectors: Matrix,
+    keys: Matrix,
+    items: NDArray[np.int32],
 ) -> Matrix:
     scores = np.full(items.shape, -np.inf, np.float32)
     for row in range(len(items)):

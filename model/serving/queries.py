@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, NotRequired, TypedDict, cast
 from zoneinfo import ZoneInfo
 
@@ -104,7 +105,7 @@ class Vocabulary:
         many = isinstance(clicks, Iterable) and not isinstance(clicks, str | bytes | Mapping)
         for click in clicks if many else [clicks]:  # type: ignore[union-attr]
             item, event, time = click, "", NO_TIME
-            if isinstance(click, Mapping):
+            if not isinstance(click, str) and isinstance(click, Mapping):
                 if "item_id" not in click or set(click) - set(Click.__annotations__):
                     raise InputError(
                         f"a click has the keys {', '.join(map(str, click))[:80]}. Give it item_id, "
@@ -124,7 +125,7 @@ class Vocabulary:
         def flat(part: str, dtype: type[np.integer]) -> np.ndarray:
             return np.array([value for each in queries for value in getattr(each, part)], dtype)
 
-        offsets = offsets_of(np.array([len(each.items) for each in queries], np.int64))
+        offsets = np.array([0, *accumulate(len(each.items) for each in queries)], np.int64)
         visitors = np.array([each.visitor for each in queries], np.int32)
         clicks = Csr(offsets, flat("items", np.int32))
         return Sessions(clicks, flat("events", np.int8), flat("times", np.int64), visitors)

@@ -26,7 +26,7 @@ class ItemRules(TypedDict, total=False):
 
     only: Ids | Listed | None
     """Recommend only these items. An empty list passes none."""
-    exclude: Ids | Listed
+    exclude: Ids | Listed | None
     """Never recommend these items."""
     categories: Ids | None
     """Recommend only items that have one of these categories."""
@@ -101,7 +101,7 @@ class Catalog:
     def filters(
         self,
         only: Ids | Listed | None = None,
-        exclude: Ids | Listed = (),
+        exclude: Ids | Listed | None = None,
         exclude_seen: bool = False,
         include_last: bool = False,
         categories: Ids | None = None,
@@ -118,7 +118,9 @@ class Catalog:
         if only is not None:
             numbers, unknown["only"] = self.vocabulary.listed(only)
             passing.append(self.marking(numbers))
-        excluded, unknown["exclude"] = self.vocabulary.listed(exclude)
+        excluded = NO_ITEMS
+        if exclude is not None:
+            excluded, unknown["exclude"] = self.vocabulary.listed(exclude)
         if len(excluded) > FEW:
             passing.append(~self.marking(excluded))
             excluded = NO_ITEMS
