@@ -89,13 +89,18 @@ def build(
     check_destination(out, overwrite)
     with new_version(out, MANIFEST) as draft, resource_errors(out), ThreadPoolExecutor(1) as pool:
         check_destination(out, overwrite)
+        forgotten = Forgotten.of(out)
+        if (
+            config is not None and not forgotten.digests
+        ):  # A repeated build leaves out the same users.
+            forgotten = Forgotten.of(Path(config) if Path(config).is_dir() else Path(config).parent)
         scratch = draft / "scratch"
         scratch.mkdir()
         files = input_files(raw, scratch, chosen.catalog)
         catalog = catalog_files(options.get("catalog"), chosen, scratch)
         originals = {file.packed or file.path: file for file in files + catalog}
         with closing(start_engine(engine, master, scratch, limit)) as started:
-            job = Job(started, source, chosen, scratch, catalog, forgotten=Forgotten.of(out))
+            job = Job(started, source, chosen, scratch, catalog, forgotten=forgotten)
             log = read_events(job, files)
             make_sessions(job, log, draft)
             # Hashed now, because the rest of the work leaves a core idle.
@@ -103,6 +108,8 @@ def build(
             counts, attributes = write_tables(job, log, draft)
         described = list(inputs)
         write_manifest(job, log, chosen, described, counts, attributes, draft)
+        if forgotten.digests:
+            forgotten.write(draft)
         keep_raw_files(described, draft, out)
     return Store.open(out)
 

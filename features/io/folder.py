@@ -50,6 +50,8 @@ class Listing(Frozen):
     remedy: ClassVar[str]
     """The sentence that says what to do about damage."""
     version_key: ClassVar[str]
+    unlisted: ClassVar[tuple[str, ...]] = ()
+    """Files of the folder's own that outlast its versions, and so have no checksum here."""
 
     @classmethod
     def migrate(cls, values: dict[str, Any], version: int) -> dict[str, Any]:

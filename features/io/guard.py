@@ -53,7 +53,8 @@ def check_output(output: Path) -> None:
         return
     for folder, listing in listings_around([output, *INPUTS.get()]):
         owner = f"the {listing.noun} {folder}"
-        if any(replaces(output, folder / name) for name in [listing.file_name, *listing.crc32s()]):
+        names = [listing.file_name, *listing.unlisted, *listing.crc32s()]
+        if any(replaces(output, folder / name) for name in names):
             raise InputError(f"{output} would replace a file of {owner}. Name another file.")
         if any(is_raw_file(output, raw) for raw in listing.raw_files()):
             raise InputError(

@@ -51,6 +51,7 @@ class Manifest(Contents):
     command: ClassVar[str] = "mgmi etl"
     noun: ClassVar[str] = "store"
     remedy: ClassVar[str] = "Build the store again with `mgmi etl --overwrite`."
+    unlisted: ClassVar[tuple[str, ...]] = ("live.json", "daily.json", "forgotten.json")
 
     format_version: int = 2
     source: str

@@ -38,7 +38,8 @@ def runs_for(store: Store, plans: Mapping[str, Plan], device: torch.device) -> d
 
 def reusable(store: Store, plans: Mapping[str, Plan], warn: bool = False) -> dict[str, Run]:
     """Return the runs that exist. A re-ranked run holds the bare result too, so it fits both."""
-    finished = [(run.record.plan, run) for run in finished_runs(store.path, warn)]
+    runs = finished_runs(store.path, warn)
+    finished = [(run.record.plan, run) for run in runs if run.record.made_by != "update"]
     finished += [(plan.model_copy(update={"rerank": False}), run) for plan, run in finished]
     matches = {title: [run for had, run in finished if had == plans[title]] for title in plans}
     return {title: runs[0] for title, runs in matches.items() if runs}

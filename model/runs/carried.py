@@ -7,7 +7,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from mgmi.features.dataset.history import History
 from mgmi.features.io.atomic import parquet_bytes
+from mgmi.features.store.store import Store
 from mgmi.model.runs.record import Run
 
 VALUES, MOMENTS = "feature_values.parquet", "moments.safetensors"
@@ -20,6 +22,15 @@ class Carried:
     format 1 has none."""
     moments: dict[str, Tensor]
     """The optimiser's state. It is empty if the run has none."""
+
+    @classmethod
+    def of(cls, store: Store, history: History, moments: dict[str, Tensor]) -> "Carried":
+        """Take from the store the values that the history's items have. They are its first."""
+        sizes = {
+            name: rows.indices.max(initial=-1) + 1 for name, rows in history.item_features.items()
+        }
+        size = pl.col("name").replace_strict({name: int(n) for name, n in sizes.items()}, default=0)
+        return cls(store.feature_values.filter(pl.int_range(pl.len()).over("name") < size), moments)
 
     def files(self) -> dict[str, bytes]:
         """Adam's means fade within a few steps, and its squares need no precision."""

@@ -111,7 +111,7 @@ def run_plan(
         result = score_sessions(plan.model, artifacts, store, np.arange(test.start, test.stop))
     files = artifacts.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
     if made_by == "fit":
-        files |= Carried(store.feature_values, state.moments if state else {}).files()
+        files |= Carried.of(store, history, state.moments if state else {}).files()
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(

@@ -92,7 +92,10 @@ def test_they_stay_out_of_updates_and_rebuilds(tea, user, tmp_path):
     words = [user, *day.filter(user_id=user)["session_id"]]
     assert mgmi.update(out, day).events and mentions(out, *words) == []
     mgmi.build("events", tea.log, out, overwrite=True)
-    assert mentions(out, *words, "not-yet-seen") == []
+    again = mgmi.build(None, tea.days(9, 11), tmp_path / "again", config=out).path
+    assert mentions(tmp_path, *words, "not-yet-seen") == [] and (again / "forgotten.json").exists()
+    with pytest.raises(mgmi.InputError, match="would replace a file of the store"):
+        mgmi.Store.open(out).sql(f"COPY items TO '{out}/forgotten.json'")
 
 
 def test_a_stranger_under_the_same_session_id_stays(tea, user, tmp_path):
