@@ -37,7 +37,7 @@ def recommend_file(
     """Recommend for each session of a log, into a file.
 
     Args:
-        run: A run's folder, a store for the run of its latest fit, or a loaded run.
+        run: A run's folder, a store for its live run, or a loaded run.
         sessions: A file, a folder or a data frame, with a row for each click or for each session.
         output: The file to write, whose name ends in .csv or .parquet.
         k: How many to recommend for each session.
@@ -83,7 +83,7 @@ def recommend_users(
     """Recommend for users from their earlier sessions alone, as for an e-mail, into a file.
 
     Args:
-        run: A run's folder, a store for the run of its latest fit, or a loaded run.
+        run: A run's folder, a store for its live run, or a loaded run.
         output: The .csv or .parquet file to write, with `user_id`, `rank`, `item_id` and `score`.
         k: How many to recommend for each user.
         user_ids: By default all that the run knows. Any other gets the items that sell now.

@@ -49,6 +49,12 @@ def fit_section(store: Store, run: Run, baselines: dict[str, Scores]) -> Section
         f"The run {record.name}: {record.model} with the {record.recipe} recipe and seed "
         f"{record.seed}, fitted in {record.seconds:,.0f} s."
     )
+    if record.origin:
+        text = (
+            f"The run {record.name}: {record.model}, which updates have made from the fit "
+            f"{record.origin.fit}. It has no test score: each next day is its test."
+        )
+        return Section("The fit", text, terms=TERMS)
     cards = learning_curves(record)
     if not record.test or not record.test["targets"]:
         reason = "It learned from all the data" if record.all_data else "Test has no targets"

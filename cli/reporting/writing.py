@@ -34,7 +34,8 @@ def write_report(
         out: The store, or the tag folder.
         output: The file to write or replace, ending in `.html`. By default `out`/report.html.
         run: The name of the run under `out`/runs to show. By default the latest fit that has a
-            test score, or else the latest fit, or else the compared run that is best on validation.
+            test score, or else the latest fit or update, or else the compared run that is best on
+                validation.
         category: The id of the category whose prices are drawn. By default the two largest.
 
     Returns:

@@ -57,7 +57,7 @@ def evaluate(
     after the last event that it learned from are scored.
 
     Args:
-        run: A run's folder, or a store for the run of its latest fit.
+        run: A run's folder, or a store for its live run.
         out: The store whose test split is scored.
         device: "auto", "cpu" or "cuda".
 

@@ -40,7 +40,7 @@ def export(
     clicks. Only a log with purchases has items bought together, and only a network has embeddings.
 
     Args:
-        run: A run's folder, a store for the run of its latest fit, or a loaded run.
+        run: A run's folder, a store for its live run, or a loaded run.
         output: The folder, by default `export` in the run's.
         format: "parquet" or "csv".
         k: How many items to list for each.
