@@ -32,6 +32,8 @@ class Settings(Frozen):
 
     paper: ClassVar[dict[str, Any]] = ITEM_IDS_ALONE
     """Where the paper's recipe differs from the fast one, besides what its base classes say."""
+    for_baskets: ClassVar[dict[str, Any]] = {}
+    """Where the fast recipe differs on a store of baskets, whose items have no order."""
     ablations: ClassVar[dict[str, dict[str, Any]]] = {}
     """The model's variants: for each label, the settings that it changes."""
     additions: ClassVar[dict[str, dict[str, Any]]] = {}

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mgmi.features.dataset.history import History
+from mgmi.features.dataset.sessions import DAY
 from mgmi.features.errors import InputError
 from mgmi.features.items.encoding import encoded_features
 from mgmi.features.store.manifest import Split
@@ -46,8 +50,13 @@ def make_plan(
         raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
     kind, manifest = model_class(model).settings_class, store.manifest
     values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
+    history = store.history("train")
     if issubclass(kind, NetworkSettings):
-        values = for_size(store) | values
+        values = for_size(history, manifest.counts.splits["train"].targets) | values
+    if history.baskets and recipe == "fast":
+        values = kind.for_baskets | values
+    if history.started_at is not None and len(np.unique(history.started_at % DAY)) <= 2:
+        values["pauses"] = False  # The log has only dates, in summer and winter time.
     values |= changes or {}
     return Plan(
         model=model,
@@ -62,15 +71,14 @@ def make_plan(
     )
 
 
-def for_size(store: Store) -> dict[str, Any]:
-    """Return a network's defaults that depend on what the log holds."""
+def for_size(history: History, targets: int) -> dict[str, Any]:
+    """Return a network's defaults that depend on what the training period holds."""
     values: dict[str, Any] = {}
-    train = store.manifest.counts.splits["train"]
-    if DENSE * train.known_items <= train.targets <= SMALL:
+    if DENSE * history.item_count <= targets <= SMALL:
         values["epochs"] = DENSE_EPOCHS
-    elif train.targets <= SMALL and encoded_features(store.history("train")):
+    elif targets <= SMALL and encoded_features(history):
         values["epochs"] = DESCRIBED_EPOCHS
-    if train.targets < FEW:
+    if targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE
     return values
 

@@ -58,24 +58,28 @@ class SoftmaxLoss(nn.Module):
         )
         new = is_new.nonzero()[:, 0]
         prefix, item = torch.cat([seen.prefix, new]), torch.cat([seen.item, targets[new]])
-        boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
-        own = (queries.index_select(0, prefix) * rows_of(keys, item)).sum(-1)
-        of_seen, of_new = own.split([len(seen.item), len(new)])
-        of_seen = (1 - encoded.discount) * of_seen + boosts.float()
-        own = torch.cat([of_seen, of_new + self.correction[targets[new]]])
-        is_target = torch.cat([is_repeat, torch.ones_like(new, dtype=torch.bool)])
+        own = (queries.index_select(0, new) * rows_of(keys, targets[new])).sum(-1)
+        own = own + self.correction[targets[new]]
+        if network.history.baskets:  # What a basket holds is never a target, nor a rival.
+            target_scores = own_total = own
+        else:
+            of_seen = (queries.index_select(0, seen.prefix) * rows_of(keys, seen.item)).sum(-1)
+            if encoded.boosts is not None:
+                of_seen = (1 - encoded.discount) * of_seen + encoded.boosts.float()
+            target_scores = torch.cat([of_seen * is_repeat, own])
+            own_total = segment_logsumexp(torch.cat([of_seen, own]), prefix, len(batch))
 
         column = torch.searchsorted(negatives, item).clamp_(max=len(negatives) - 1)
         twice = negatives[column] == item
         normaliser = SharedNormaliser.apply(  # type: ignore[no-untyped-call]
             queries,
             rows_of(keys, negatives) if self.sampled else keys,
-            segment_logsumexp(own, prefix, len(batch)),
+            own_total,
             self.correction[negatives],
             prefix[twice],
             column[twice],
         )
-        loss = (normaliser - (own * is_target).sum()) / len(batch)
+        loss = (normaliser - target_scores.sum()) / len(batch)
         return loss if encoded.loss is None else loss + encoded.loss
 
 

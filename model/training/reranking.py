@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from mgmi.features.dataset.csr import Csr, offsets_of, slices
 from mgmi.features.dataset.held_out import HeldOut
+from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.ranking.signals import Signals
 from mgmi.model.base import Model
@@ -35,6 +36,9 @@ HELD_OUT = 0.2
 SHOWN_AGAIN = 0.3
 """The share of the examples that are shown a second time, with some of their inputs hidden."""
 EPOCHS, LEAST_STEPS, BATCH, LEARNING_RATE = 4, 300, 128, 0.01
+SMALL_BASKET, DRAWS, LONG_CONTEXTS = 5, 5, 8000
+"""A cart is asked about while it is small. So each order is shown from a few items, several times
+over, beside about this many of its ordinary targets."""
 
 
 class Lesson(NamedTuple):
@@ -72,11 +76,9 @@ def fit_for_clicks(model: Model, signals: Signals, valid: HeldOut, seed: int) ->
                  f"needs {FEWEST_TARGETS:,}.")  # fmt: skip
         return None
     learned, checked = np.split(usable, [int(len(usable) * (1 - HELD_OUT))])
-    reranker, lessons = (
-        Reranker(signals, model.places_unclicked),
-        click_lessons(valid, learned, model.history.baskets, seed),
-    )
-    learn(reranker, examples(reranker, model, list(lessons)))
+    reranker, random = Reranker(signals, model.places_unclicked), np.random.default_rng(seed)
+    lessons = basket_lessons if model.history.baskets else click_lessons
+    learn(reranker, examples(reranker, model, list(lessons(valid, learned, random))))
     before, after = Ranker(model, reranker).rank(targets[checked])[0]
     gain = selection_metric(accuracy(after)) - selection_metric(accuracy(before))
     verdict = "The re-ranker is kept" if gain > 0 else "No re-ranker"
@@ -85,12 +87,11 @@ def fit_for_clicks(model: Model, signals: Signals, valid: HeldOut, seed: int) ->
 
 
 def click_lessons(
-    valid: HeldOut, rows: NDArray[np.int64], baskets: bool, seed: int
+    valid: HeldOut, rows: NDArray[np.int64], random: np.random.Generator
 ) -> Iterator[Lesson]:
     """Yield these targets as they are, some with inputs hidden, and some with their type asked."""
-    random, places, clicks = np.random.default_rng(seed), valid.places[rows], valid.log.clicks
-    ends = clicks.offsets[valid.targets.rows[rows] + 1] if baskets else places + 1
-    plain = Lesson(valid.targets[rows], slices(clicks.indices, places, ends))
+    places = valid.places[rows]
+    plain = Lesson(valid.targets[rows], slices(valid.log.clicks.indices, places, places + 1))
     yield plain
     if (hidden := plain.targets.hiding(0.6, random)) is not plain.targets:
         some = np.flatnonzero(random.random(len(rows)) < SHOWN_AGAIN)
@@ -98,6 +99,24 @@ def click_lessons(
     if valid.log.events is not None and (types := valid.log.events[places]).any():
         asking = plain.targets.hiding(0.2, random).asking(types)
         yield Lesson(asking, plain.answers).at(np.flatnonzero(to_ask(types, random)))
+
+
+def basket_lessons(
+    valid: HeldOut, rows: NDArray[np.int64], random: np.random.Generator
+) -> Iterator[Lesson]:
+    """Yield parts of the baskets that hold these targets, with the rest of each as the answers."""
+
+    def rest(log: Sessions, baskets: NDArray[np.int64], at: NDArray[np.int64]) -> Lesson:
+        items, ends = log.clicks.indices, log.clicks.offsets[baskets + 1]
+        targets = Targets.at(log, baskets, at, items[at], valid.pasts)
+        return Lesson(targets.hiding(0.4, random), slices(items, at, ends))
+
+    some = rows[random.random(len(rows)) * len(rows) < LONG_CONTEXTS]
+    yield rest(valid.log, valid.targets.rows[some], valid.places[some])
+    baskets, clicks = np.unique(valid.targets.rows[rows]), valid.log.clicks
+    for _ in range(min(DRAWS, -(-len(rows) // len(baskets)))):
+        given = random.integers(1, np.minimum(clicks.lengths[baskets], SMALL_BASKET + 1))
+        yield rest(valid.log.shuffled(random), baskets, clicks.offsets[baskets] + given)
 
 
 def fit_for_visitors(model: Model, signals: Signals, valid: HeldOut) -> Reranker | None:
@@ -111,11 +130,8 @@ def fit_for_visitors(model: Model, signals: Signals, valid: HeldOut) -> Reranker
             )
         return None
     learned, checked = np.split(returning, [int(len(returning) * (1 - HELD_OUT))])
-    reranker, clicks, events = (
-        Reranker(signals, model.places_unclicked),
-        valid.log.clicks,
-        valid.log.events,
-    )
+    reranker = Reranker(signals, model.places_unclicked)
+    clicks, events = valid.log.clicks, valid.log.events
     lessons = [Lesson(valid.after(0, learned), clicks.take(learned))]
     for event in range(1, model.history.event_count + 1):
         answers = clicks.keep(np.asarray(events == event)).take(learned)
@@ -169,7 +185,8 @@ def learn(reranker: Reranker, examples: Examples) -> None:
     nn.init.zeros_(reranker.last.weight)
     steps = max(EPOCHS * len(usable) // BATCH, LEAST_STEPS)
     order = torch.cat([shuffled() for _ in range(EPOCHS)])
-    optimiser = LazyAdam(reranker, weight_decay=0.05, decoupled=True)
+    # The fewer the examples, the more the weights are held back.
+    optimiser = LazyAdam(reranker, weight_decay=(LEAST_STEPS / steps) ** 2, decoupled=True)
     for step, rows in enumerate(order.tensor_split(min(steps, len(order)))):
         logits = reranker(inputs[rows].float()).masked_fill(empty[rows], -torch.inf)
         # An example with many answers counts more than one with few, but not that many times.

@@ -77,7 +77,7 @@ def test_the_visitor_helps_the_reranker(store, targets, monkeypatch):
 def test_a_session_of_one_event_is_a_past(network):
     answer = network.recommend(user_id="once", k=3)
     assert not answer.unknown_user and not answer.popular
-    assert "i18" in [row["item_id"] for row in answer]
+    assert answer[0]["item_id"] in ("i17", "i18")  # The same item again, or its successor.
     assert network.recommend(["i5"], user_id="once") != network.recommend(["i5"])
 
 

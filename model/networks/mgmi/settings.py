@@ -60,6 +60,12 @@ class MgmiSettings(HeadSettings):
         "attention_width": 0,
     }
 
+    for_baskets: ClassVar[dict[str, Any]] = {
+        "interests": False,
+        "last_click": False,
+        "repeat_boost": False,
+    }
+
     ablations: ClassVar[dict[str, dict[str, Any]]] = {
         "no category": {"category": False},
         "no price": {"price": False},
