@@ -103,7 +103,10 @@ class Network(Model):
     def __init__(self, settings: NetworkSettings, history: History) -> None:
         super().__init__(settings, history)
         features = encoded_features(history, settings.unused) if settings.encodes_features else {}
-        self.item_embedding = ItemEncoder(history, settings.dim, features, settings.hide_ids)
+        sharing = settings.encodes_features and settings.negatives > 0
+        self.item_embedding = ItemEncoder(
+            history, settings.dim, features, settings.hide_ids, sharing
+        )
         self.inputs = SessionInputs(history, settings.dim)
         self.constant("unclicked", (self.popularity == 0).nonzero()[:, 0])
         self.places_unclicked = bool(features)
@@ -157,6 +160,7 @@ class Network(Model):
     @torch.no_grad()
     def freeze(self) -> None:
         self.eval()
+        self.frozen_table = self.frozen_keys = torch.empty(0)  # Makes room for the new ones.
         self.refresh(None)
         self.frozen_table = self.embed(None).detach()
         self.frozen_keys = self.keys(self.frozen_table).contiguous()

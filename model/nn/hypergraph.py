@@ -1,5 +1,6 @@
 """Convolution over the session hypergraph (Eq. 11)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from mgmi.features.dataset.csr import Csr
 from mgmi.features.dataset.history import History
 from mgmi.model.nn.hardware import working_type
 
@@ -24,8 +26,15 @@ class Hypergraph(nn.Module):
     item_scale: Tensor
     isolated: Tensor
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, nodes: Tensor | None = None) -> None:
+        """`nodes` are the items to keep, ascending, with all that are clicked. None keeps all."""
         super().__init__()
+        if nodes is not None:
+            (offsets, items), kept = history.session_items, nodes.numpy()
+            edges = Csr(offsets, kept.searchsorted(items).astype(np.int32))
+            history = replace(
+                history, session_items=edges, item_sessions=history.item_sessions.take(kept)
+            )
         self.history = history
         arrays = (*history.session_items, *history.item_sessions)
         names = ("edge_offsets", "edge_items", "item_offsets", "item_edges")

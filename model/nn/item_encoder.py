@@ -10,6 +10,8 @@ from mgmi.model.nn.layers import bag_sum
 
 AS_NEW = 1 / 3
 """Of the items whose embedding is hidden, this share is shown with nothing from their clicks."""
+MANY_UNCLICKED = 1 << 16
+"""With more unclicked items than this, their unused rows would be most of a fit's memory."""
 
 
 class FeatureBags(nn.Module):
@@ -51,11 +53,28 @@ class ItemEncoder(nn.Embedding):
 
     clicked: Tensor
     described: Tensor
+    owners: Tensor | None
+    """The item of each row, ascending, where unclicked items share one. None: each has its own."""
+    item_rows: Tensor | None
 
     def __init__(
-        self, history: History, dim: int, features: dict[str, Csr], hide_chance: float
+        self,
+        history: History,
+        dim: int,
+        features: dict[str, Csr],
+        hide_chance: float,
+        may_share: bool = False,
     ) -> None:
-        super().__init__(history.item_count, dim, sparse=True)
+        """With `may_share`, very many unclicked items get one row between them."""
+        owners = item_rows = None
+        if may_share and len(unclicked := history.unclicked_items) > MANY_UNCLICKED:
+            has_row = torch.tensor(history.clicks_per_item > 0)
+            has_row[unclicked[0]] = True
+            owners, item_rows = has_row.nonzero()[:, 0], has_row.cumsum(0) - 1
+            item_rows[~has_row] = int(item_rows[unclicked[0]])
+        super().__init__(history.item_count if owners is None else len(owners), dim, sparse=True)
+        self.register_buffer("owners", owners, persistent=False)
+        self.register_buffer("item_rows", item_rows, persistent=False)
         self.hide_chance, self.read_whole = hide_chance, True
         self.features = FeatureBags(features, dim) if features else None
         described = np.zeros(history.item_count, np.bool_)
@@ -72,7 +91,8 @@ class ItemEncoder(nn.Embedding):
         """
         self.read_whole = items is None
         every = slice(None) if items is None else items
-        vectors, shown = self.weight if items is None else self(items), self.clicked[every]
+        rows = self.rows_of(items)
+        vectors, shown = self.weight if rows is None else self(rows), self.clicked[every]
         if self.features and self.training and torch.is_grad_enabled():
             draws = torch.rand(len(shown), device=shown.device) + ~self.described[every]
             vectors = vectors * (shown & (draws >= self.hide_chance))[:, None]
@@ -82,6 +102,26 @@ class ItemEncoder(nn.Embedding):
         if from_clicks is not None:
             vectors = torch.addcmul(vectors, from_clicks, shown[:, None].to(from_clicks.dtype))
         return vectors + self.features(items) if self.features else vectors
+
+    def rows_of(self, items: Tensor | None) -> Tensor | None:
+        """Return the items' rows of `weight`. None means all, both of the items and of the rows."""
+        if self.item_rows is None:
+            return items
+        return self.item_rows if items is None else self.item_rows.index_select(0, items)
+
+    def rows_in(self, earlier: "ItemEncoder") -> Tensor:
+        """Return each row's place in the weight of an earlier history, or a place past its end."""
+        count = len(earlier.weight)
+        rows = torch.arange(count, device=self.weight.device)
+        places = rows.new_full((max(len(self.clicked), len(earlier.clicked)),), count)
+        places[rows if earlier.owners is None else earlier.owners] = rows
+        return places[: len(self.weight)] if self.owners is None else places[self.owners]
+
+    def were_unclicked(self, earlier: "ItemEncoder") -> Tensor:
+        """Say which rows are of items that an earlier history had no click of."""
+        unclicked = torch.ones_like(self.clicked)
+        unclicked[: len(earlier.clicked)] = ~earlier.clicked[: len(unclicked)]
+        return unclicked if self.owners is None else unclicked[self.owners]
 
     def keep_read_rows(self) -> None:
         """Make the gradient sparse again, after distributed training has shared a dense one."""

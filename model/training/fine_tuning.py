@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+from torch import Tensor
 
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
@@ -60,11 +61,11 @@ def fine_tune(
     """Show the sessions from `first` on, `catch_up_epochs` times, among older ones that are drawn
     afresh each time. Leaves the network frozen."""
     settings, (rate, older) = network.settings, manner
-    copy_leading(trained.state_dict(), network.state_dict())
+    ours, theirs = network.item_embedding, trained.item_embedding
+    copy_by_item(trained.state_dict(), network.state_dict(), ours.rows_in(theirs))
     # An item that is new to the network starts from its features, and next to nothing of its own.
-    own = network.item_embedding.weight.data
-    own[trained.unclicked] *= 0.1
-    own[trained.history.item_count :] *= 0.1
+    ours.weight.data[ours.were_unclicked(theirs)] *= 0.1
+
     targets = training_targets(network.history, settings)
     recent, random = targets.sessions >= first, np.random.default_rng([seed, 1 << 20])
     share = older * recent.sum() / state.targets
@@ -77,9 +78,19 @@ def fine_tune(
         network, targets, seed, settings.model_copy(update=schedule | {"decay_every": 0})
     )
     # A fresh Adam would take full steps on the faintest gradients, and undo much of the training.
-    copy_leading(state.moments, trainer.optimiser.state)
+    copy_by_item(state.moments, trainer.optimiser.state, ours.rows_in(theirs))
     with progress_bar("Learning from the latest sessions", sum(map(len, rounds))) as advance:
         for number, shown in enumerate(rounds):
             trainer.targets = shown
             trainer.epoch(number, advance)
     network.freeze()
+
+
+def copy_by_item(source: dict[str, Tensor], target: dict[str, Tensor], rows: Tensor) -> None:
+    """Do as `copy_leading` does, but take each row of the items' own table from its `rows`."""
+    for name, value in source.items():
+        if name.endswith("item_embedding.weight") and value.dim():
+            there = rows < len(value)
+            target[name][there] = value[rows[there]]
+        else:
+            copy_leading({name: value}, target)

@@ -17,6 +17,8 @@ from mgmi.model.nn.interests import InterestEncoder, NarrowAttention, SoftAttent
 from mgmi.model.nn.layers import Dropout, bag_mean, bag_sum, prefix_bags
 from mgmi.model.nn.line_graph import LineGraph, contrastive_loss
 
+BLOCK = 4096
+"""Unclicked items are embedded this many at a time, within the processor's cache."""
 INPUT_SCALE = 4
 """The entries of a unit vector are too small for the layers to start from."""
 
@@ -54,7 +56,7 @@ class Mgmi(Network):
         views = [granularity(history, name) for name in names if settings.granularity]
         views = [view for view in views if len(view.indices)]
         self.granularity = GranularityEncoder(views, dim, gated=not settings.side_features)
-        self.hypergraph = Hypergraph(self.graph_history)
+        self.hypergraph = Hypergraph(self.graph_history, self.item_embedding.owners)
         self.line_graph = LineGraph(self.graph_history, settings.line_layers, settings.neighbours)
         self.interests = InterestEncoder(dim, settings.heads)
         width = settings.attention_width
@@ -84,10 +86,11 @@ class Mgmi(Network):
         return unit(total) if self.settings.cosine_scale else total / (self.settings.layers + 1)
 
     def propagate(self) -> tuple[Tensor, Tensor, Tensor]:
-        """For every item: avg(N), gamma, and the sum of layers 1..L."""
-        graph, own = self.hypergraph, self.item_embedding.rows(None)
+        """For every node of the hypergraph: avg(N), gamma, and the sum of layers 1..L."""
+        graph, nodes = self.hypergraph, self.item_embedding.owners
+        own = self.item_embedding.rows(nodes)
         around = graph.propagate(own) if self.settings.granularity else torch.zeros_like(own)
-        gamma = self.gamma(None, around, graph.degree)
+        gamma = self.gamma(nodes, around, graph.degree)
         return around, gamma, graph.convolve(gamma, self.settings.layers)
 
     def refresh(self, hidden: NDArray[np.int64] | None) -> None:
@@ -95,6 +98,11 @@ class Mgmi(Network):
         graph.hide(hidden if cached else None)
         self.around, gamma, self.deeper = self.propagate()
         self.line_items = self.convolved(gamma, self.deeper, graph.degree) if cached else gamma
+        if (nodes := self.item_embedding.owners) is not None:
+            self.deeper[~self.item_embedding.clicked[nodes]] = 0
+            # Training reads only the clicked items' rows, and the others take no memory till then.
+            table = self.line_items.new_empty(self.history.item_count, self.settings.dim)
+            self.line_items = table.index_copy_(0, nodes, self.line_items)
         self.line_graph.refresh(self.line_items)
 
     def embed(self, items: Tensor | None) -> Tensor:
@@ -104,9 +112,13 @@ class Mgmi(Network):
             _, gamma, deeper = self.propagate()
             return torch.cat([self.convolved(gamma, deeper, degree), gamma], 1)
         if items is None and not torch.is_grad_enabled():
-            return self.line_items  # `refresh` has just made it.
+            if self.item_embedding.owners is not None:
+                for block in self.unclicked.split(BLOCK):
+                    self.line_items.index_copy_(0, block, self.embed(block))
+            return self.line_items  # `refresh` has just made the rest.
+        nodes = self.item_embedding.rows_of(items)
         around, deeper, degree = (
-            each if items is None else each.index_select(0, items)
+            each if nodes is None else each.index_select(0, nodes)
             for each in (self.around, self.deeper, degree)
         )
         return self.convolved(self.gamma(items, around, degree), deeper, degree)
