@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter, process_time
+from time import process_time
 
 import numpy as np
 import polars as pl

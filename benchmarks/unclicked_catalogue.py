@@ -1,6 +1,6 @@
 """A default fit of a small made-up log with a huge catalogue: its time and its peak memory.
 
-    python benchmarks/unclicked_catalogue.py FOLDER [--items 1000000] [--clicks 15000]
+python benchmarks/unclicked_catalogue.py FOLDER [--items 1000000] [--clicks 15000]
 """
 
 import argparse

@@ -46,6 +46,18 @@ def top_items(scores: NDArray[np.float32], k: int) -> NDArray[np.int32]:
 
 
 @njit(cache=True, nogil=True)
+def top_among(scores: NDArray[np.float32], columns: NDArray[np.int32], k: int) -> NDArray[np.int32]:
+    """Do as `top_items` does, among some ascending columns."""
+    top, theirs = np.empty((len(scores), k), np.int32), np.empty((1, len(columns)), np.float32)
+    for row in range(len(scores)):
+        for place, column in enumerate(columns):
+            theirs[0, place] = scores[row, column]
+        for place, best in enumerate(top_items(theirs, k)[0]):
+            top[row, place] = NONE if best == NONE else columns[best]
+    return top
+
+
+@njit(cache=True, nogil=True)
 def top_of_listed(
     items: NDArray[np.int32], scores: NDArray[np.float32], k: int
 ) -> NDArray[np.int32]:

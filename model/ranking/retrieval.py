@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mgmi.features.dataset.csr import Csr
 from mgmi.features.kernels import njit
-from mgmi.features.ranking.top_k import NONE, top_items
+from mgmi.features.ranking.top_k import NONE, top_among, top_items
 
 
 class Scores(ABC):
@@ -59,8 +59,7 @@ class ExactScores(Scores):
         return top_items(self.matrix, k)
 
     def top_unclicked(self, k: int) -> NDArray[np.int32]:
-        best = top_items(self.matrix.take(self.unclicked, 1), k)
-        return np.where(best == NONE, NONE, self.unclicked[best])
+        return top_among(self.matrix, self.unclicked, k)
 
     def at(self, items: NDArray[np.int32]) -> NDArray[np.float32]:
         scores = self.matrix[np.arange(len(items))[:, None], items]

@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
 from mgmi.features.dataset.targets import Targets
@@ -62,10 +63,12 @@ def fine_tune(
     afresh each time. Leaves the network frozen."""
     settings, (rate, older) = network.settings, manner
     ours, theirs = network.item_embedding, trained.item_embedding
-    copy_by_item(trained.state_dict(), network.state_dict(), ours.rows_in(theirs))
+    is_new = ours.rows_in(theirs) == len(theirs.weight)
+    drawn = ours.weight.data[is_new]
+    copy_leading(by_item(trained.state_dict(), trained, network), network.state_dict())
     # An item that is new to the network starts from its features, and next to nothing of its own.
+    ours.weight.data[is_new] = drawn
     ours.weight.data[ours.were_unclicked(theirs)] *= 0.1
-
     targets = training_targets(network.history, settings)
     recent, random = targets.sessions >= first, np.random.default_rng([seed, 1 << 20])
     share = older * recent.sum() / state.targets
@@ -78,7 +81,7 @@ def fine_tune(
         network, targets, seed, settings.model_copy(update=schedule | {"decay_every": 0})
     )
     # A fresh Adam would take full steps on the faintest gradients, and undo much of the training.
-    copy_by_item(state.moments, trainer.optimiser.state, ours.rows_in(theirs))
+    copy_leading(by_item(state.moments, trained, network), trainer.optimiser.state)
     with progress_bar("Learning from the latest sessions", sum(map(len, rounds))) as advance:
         for number, shown in enumerate(rounds):
             trainer.targets = shown
@@ -86,11 +89,12 @@ def fine_tune(
     network.freeze()
 
 
-def copy_by_item(source: dict[str, Tensor], target: dict[str, Tensor], rows: Tensor) -> None:
-    """Do as `copy_leading` does, but take each row of the items' own table from its `rows`."""
-    for name, value in source.items():
-        if name.endswith("item_embedding.weight") and value.dim():
-            there = rows < len(value)
-            target[name][there] = value[rows[there]]
-        else:
-            copy_leading({name: value}, target)
+def by_item(tensors: dict[str, Tensor], earlier: Network, later: Network) -> dict[str, Tensor]:
+    """Return the earlier network's weights or moments with the items' own rows in the later's
+    order. A row that is new has zeros."""
+    rows = later.item_embedding.rows_in(earlier.item_embedding)
+    return tensors | {
+        name: F.pad(value, (0, 0, 0, 1))[rows]
+        for name, value in tensors.items()
+        if name.endswith("item_embedding.weight") and value.dim()
+    }

@@ -104,14 +104,16 @@ def run_plan(
     model = selection.model if until == "train" else selection.fine_tuned(store.history(until))
     if not is_first():
         return
-    history, artifacts = model.history, Artifacts.of(ranker.on(model), store)
+    ranker, moments = ranker.on(model), selection.moments_for(model)
+    del selection  # Its model holds a vector for every item.
+    history, artifacts = model.history, Artifacts.of(ranker, store)
 
     test, result = store.split_range("test"), None
     if not plan.all_data:
         result = score_sessions(plan.model, artifacts, store, np.arange(test.start, test.stop))
     files = artifacts.files() | ({TEST_RANKS: parquet_bytes(result.ranks)} if result else {})
     if made_by == "fit":
-        files |= Carried.of(store, history, state.moments if state else {}).files()
+        files |= Carried.of(store, history, moments).files()
     query = f"SELECT epoch_us(max(time)) FROM events WHERE session_num < {history.sessions.rows}"
     last = store.sql(query).item()
     record = Record(

@@ -18,7 +18,7 @@ from mgmi.model.registry import model_class
 from mgmi.model.runs.record import Plan
 from mgmi.model.runs.scores import Accuracy
 from mgmi.model.training.epochs import TrainingState, train
-from mgmi.model.training.fine_tuning import fine_tune_on_later, fine_tune_on_recent
+from mgmi.model.training.fine_tuning import by_item, fine_tune_on_later, fine_tune_on_recent
 
 VALID_TARGETS, VALID_TARGETS_EACH_EPOCH = 60_000, 15_000
 """A larger validation period is scored on a fixed sample of its sessions, with about this many."""
@@ -48,6 +48,12 @@ class Selection:
         else:
             model.freeze()
         return model
+
+    def moments_for(self, model: Model) -> dict[str, torch.Tensor]:
+        """Return the optimiser's state after the epochs, in the rows of a fine-tuned model."""
+        if self.state and isinstance(self.model, Network) and isinstance(model, Network):
+            return by_item(self.state.moments, self.model, model)
+        return {}
 
 
 def select_model(

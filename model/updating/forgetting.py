@@ -17,6 +17,7 @@ from mgmi.features.store.inputs import numbers_in
 from mgmi.features.store.manifest import Manifest
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.carried import Carried
+from mgmi.model.runs.index_file import INDEX
 from mgmi.model.runs.record import RECORD, TEST_RANKS, Record, Run, write_files
 from mgmi.model.updating.learning import carried_over
 from mgmi.model.updating.numbering import without_sessions
@@ -41,10 +42,14 @@ def forget_in_run(
         if TEST_RANKS in record.checksums and len(sessions):
             files[TEST_RANKS] = parquet_bytes(other_ranks(run, sessions, is_of_build))
         if files or (is_of_build and old != new):
+            # An index is of the history that was saved with it.
+            kept = {
+                name: crc for name, crc in record.checksums.items() if name != INDEX or not held
+            }
             changes = {
                 "format": Record.model_fields["format"].default,
                 "fingerprint": new if is_of_build else record.fingerprint,
-                "checksums": record.checksums | write_files(draft, files),
+                "checksums": kept | write_files(draft, files),
             }
             text = record.model_copy(update=changes).model_dump_json(indent=2)
             (draft / RECORD).write_bytes(text.encode())

@@ -37,7 +37,8 @@ def carried_over(
     model = new_model(plan, history, earlier.device)
     weights, state, moved = model.state_dict(), {}, {}
     if isinstance(model, Network) and isinstance(earlier, Network):
-        moved = crossing_rows(earlier, model)
+        own = model.item_embedding.rows_in(earlier.item_embedding)
+        moved = crossing_rows(earlier, model) | {"item_embedding.weight": own.tolist()}
     for name, value in earlier.state_dict().items():
         copy_rows(value, weights[name].mul_(FRESH), moved.get(name))
         if f"square.{name}" in moments:
@@ -45,7 +46,8 @@ def carried_over(
             copy_rows(moments[f"square.{name}"], squares, moved.get(name))
             state[f"steps.{name}"] = moments[f"steps.{name}"]
     if isinstance(model, Network) and isinstance(earlier, Network):
-        model.item_embedding.weight[earlier.unclicked] *= FRESH
+        ours, theirs = model.item_embedding, earlier.item_embedding
+        ours.weight[ours.were_unclicked(theirs) & (own < len(theirs.weight))] *= FRESH
     return model, state
 
 
