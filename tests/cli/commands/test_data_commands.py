@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -85,3 +86,13 @@ def test_ctrl_c_that_duckdb_has_noticed_ends_quietly(command, monkeypatch):
 
     monkeypatch.setattr("mgmi.etl.build", build)
     assert command("etl", "events", "raw", "out", code=130) == ("", "")
+
+
+def test_a_build_says_how_it_read_the_log(command):
+    rows = [f"v,{item},2025-02-03 10:0{n}+01:00" for n, item in enumerate("abbcccd")]
+    Path("log.csv").write_text("\n".join(["Visit,Product ID,created_at", *rows]))
+    assert command("etl", "events", "log.csv", "out", "--session=visit").out.splitlines()[2:5] == [
+        "columns: session = Visit, item = Product ID, time = created_at",
+        "times:   2025-02-03 09:00:00 to 2025-02-03 09:06:00 UTC",
+        'items:   such as "c", "b", "a"',
+    ]

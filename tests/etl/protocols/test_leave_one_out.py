@@ -82,6 +82,13 @@ def test_what_does_not_fit_is_refused(built, options, message):
         built("user,item\nu,a\nu,b\n", **PROTOCOL, **options)
 
 
+def test_a_papers_protocol_keeps_a_robots_targets(built):
+    rows = [f"{u},{n % 7}\n" for u in range(1, 21) for n in range(2000 if u == 1 else 4)]
+    store = built("user,item\n" + "".join(rows), **PROTOCOL)
+    test = fit(store, "pop", rerank=False).record.test
+    assert (test["targets"], test["robot_targets"]) == (20, 0)
+
+
 def test_nothing_that_scores_test_has_seen_a_held_out_event(tmp_path):
     """Every user ends on z, and so does half of validation: any leak would rank it first."""
     rng = random.Random(0)
