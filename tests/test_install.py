@@ -100,5 +100,5 @@ def test_every_library_that_is_imported_is_declared(tracked):
     }
     owners = packages_distributions()
     libraries = imported - sys.stdlib_module_names - {"mgmi"}
-    libraries.add("tzdata")  # zoneinfo loads it.
+    libraries |= {"tzdata", "httptools", "uvloop"}  # zoneinfo and uvicorn load them.
     assert {owners[name][0].lower().replace("_", "-") for name in libraries} == declared
