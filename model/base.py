@@ -15,6 +15,7 @@ from mgmi.features.ranking.bestsellers import bestsellers
 from mgmi.model.nn.batch import Batch
 from mgmi.model.nn.hardware import linear
 from mgmi.model.nn.item_encoder import ItemEncoder
+from mgmi.model.nn.layers import rows_at
 from mgmi.model.nn.row_products import row_products
 from mgmi.model.nn.session_inputs import SessionInputs
 from mgmi.model.settings import NetworkSettings, Settings
@@ -170,12 +171,10 @@ class Network(Model):
 
     def queries(self, batch: Batch) -> Queries:
         table, past = self.frozen_table, self.inputs.past_items(batch)
-        encoded = self(
-            table.index_select(0, batch.items), table.index_select(0, past), batch, table
-        )
+        encoded = self(table.index_select(0, batch.items), rows_at(table, past), batch, table)
         queries = encoded.queries
         if encoded.boosts is None and self.prior is None:
-            return Queries(queries, past[:0], past[:0], queries[:0, 0])
+            return Queries(queries, batch.items[:0], batch.items[:0], queries[:0, 0])
         seen = batch.seen
         boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
         if encoded.discount:

@@ -125,8 +125,13 @@ class Batch:
         return Pairs(*map(self.tensor, parts))
 
     @cached_property
+    def own(self) -> tuple[NDArray[np.int64], ...]:
+        """The arrays of `seen`, on the host."""
+        return distinct_items(*self.prefixes)
+
+    @cached_property
     def seen(self) -> "Seen":
-        return Seen(*map(self.tensor, distinct_items(*self.prefixes)))
+        return Seen(*map(self.tensor, self.own))
 
     def at_last(self, values: Tensor) -> Tensor:
         """(clicks, ...) -> (prefixes, ...)"""

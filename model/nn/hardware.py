@@ -64,9 +64,10 @@ def working_type(device: torch.device) -> torch.dtype:
 
 
 def tensor_on(values: NDArray[Any], device: torch.device) -> Tensor:
-    """Do as `torch.as_tensor` does, which takes three times as long to copy nothing."""
+    """Do as `torch.as_tensor` does, which takes three times as long to copy nothing, and waits
+    for a GPU to finish its work."""
     tensor = torch.from_numpy(values)
-    return tensor if device == CPU else tensor.to(device)
+    return tensor if device == CPU else tensor.to(device, non_blocking=True)
 
 
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from mgmi.features.dataset.csr import Csr, offsets_of
 from mgmi.features.dataset.history import History
+from mgmi.model.nn.hardware import tensor_on
 from mgmi.model.nn.layers import bag_sum
 
 AS_NEW = 1 / 3
@@ -41,7 +42,7 @@ class FeatureBags(nn.Module):
             numbers = items.cpu().numpy()
             bags, weights = bags.take(numbers), weights[bags.entries(numbers)]
         table = torch.cat([each.get_parameter("weight") for each in self.tables])
-        return bag_sum(table, bags, torch.as_tensor(weights, device=table.device))
+        return bag_sum(table, bags, tensor_on(weights, table.device))
 
 
 class ItemEncoder(nn.Embedding):

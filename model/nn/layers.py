@@ -130,7 +130,7 @@ class AdditiveAttention(nn.Module):
 
 
 def rows_at(table: Tensor, numbers: NDArray[np.integer]) -> Tensor:
-    return table.index_select(0, torch.as_tensor(numbers, device=table.device).long())
+    return table.index_select(0, tensor_on(numbers, table.device).long())
 
 
 def prefix_bags(batch: Batch) -> Csr:
@@ -154,7 +154,7 @@ def bag_mean(table: Tensor, bags: Csr) -> Tensor:
 
 def bag_softmax(logits: Tensor, bags: Csr) -> Tensor:
     """A softmax within each bag, over one logit for each entry."""
-    logits, owner = logits.float(), torch.as_tensor(bags.owners(), device=logits.device)
+    logits, owner = logits.float(), tensor_on(bags.owners(), logits.device)
     return (logits - segment_logsumexp(logits, owner, bags.rows).index_select(0, owner)).exp()
 
 

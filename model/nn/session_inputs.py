@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mgmi.features.dataset.history import History
@@ -66,11 +67,11 @@ class SessionInputs(nn.Module):
         self.pauses = nn.Parameter(torch.zeros(PAUSE_BANDS, dim)) if history.has_pauses else None
         self.visitor = VisitorEncoder(history, dim) if history.has_visitors else None
 
-    def past_items(self, batch: Batch) -> Tensor:
+    def past_items(self, batch: Batch) -> NDArray[np.int32]:
         """Return the items whose vectors `queries` needs."""
         if self.visitor is None or not batch.targets.returning.any():
-            return batch.items[:0]
-        return batch.tensor(batch.past(*self.visitor.sizes).items).long()
+            return batch.windows.indices[:0]
+        return batch.past(*self.visitor.sizes).items
 
     def clicks(self, clicks: Tensor, batch: Batch) -> Tensor:
         if self.events is not None:

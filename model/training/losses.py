@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mgmi.model.base import Network
 from mgmi.model.nn.batch import Batch
-from mgmi.model.nn.hardware import working_type
-from mgmi.model.nn.layers import segment_logsumexp
+from mgmi.model.nn.hardware import tensor_on, working_type
+from mgmi.model.nn.layers import rows_at, segment_logsumexp
 
 BLOCK = 1 << 21
 """Logits are made about this many at a time, so that they stay in the processor's cache."""
@@ -28,54 +29,53 @@ class SoftmaxLoss(nn.Module):
         counts, self.draws = network.history.clicks_per_item, network.settings.negatives
         self.sampled = 0 < self.draws < len(counts)
         shares = np.sqrt(counts) / np.sqrt(counts).sum()
-        self.cumulative = torch.tensor(np.cumsum(shares), device=network.device)
+        self.cumulative = np.cumsum(shares)[:-1]
         chance = 1 - (1 - shares) ** self.draws if self.sampled else np.ones(len(counts))
         correction = np.where(counts > 0, -np.log(np.where(counts > 0, chance, 1)), -np.inf)
-        self.correction = torch.tensor(correction, dtype=torch.float32, device=network.device)
+        self.correction = correction.astype(np.float32)
 
     def forward(self, batch: Batch) -> Tensor:
-        network, seen = self.network, batch.seen
-        targets = batch.tensor(batch.targets.items).long()
-        past = network.inputs.past_items(batch)
+        # Which rows go where is worked out in numpy. On a GPU, each such step would wait for it.
+        network, targets, (seen_prefix, seen_item, _) = self.network, batch.targets.items, batch.own
+        clicks, past = batch.windows.indices, network.inputs.past_items(batch)
         if self.sampled:
-            draws = torch.rand(self.draws, dtype=torch.float64, device=batch.device)
-            negatives = torch.searchsorted(self.cumulative[:-1], draws).unique()
-            items = torch.cat([batch.items, past, targets, negatives]).unique()
+            draws = torch.rand(self.draws, dtype=torch.float64).numpy()
+            negatives = np.unique(self.cumulative.searchsorted(draws))
+            items = np.unique(np.concatenate([clicks, past, targets, negatives]))
         else:
-            items = negatives = torch.arange(len(self.correction), device=batch.device)
+            items = negatives = np.arange(len(self.correction))
 
-        def rows_of(table: Tensor, wanted: Tensor) -> Tensor:
-            return table.index_select(0, torch.searchsorted(items, wanted))
+        def rows_of(table: Tensor, wanted: NDArray[np.integer]) -> Tensor:
+            return rows_at(table, items.searchsorted(wanted))
 
-        table = network.embed(items if self.sampled else None)
-        encoded = network(rows_of(table, batch.items), rows_of(table, past), batch, table)
+        table = network.embed(batch.tensor(items) if self.sampled else None)
+        encoded = network(rows_of(table, clicks), rows_of(table, past), batch, table)
         queries, keys = encoded.queries, network.keys(table)
 
         # A prefix's own list: its distinct clicks, and its target unless that is one of them.
-        is_repeat = seen.item == targets[seen.prefix]
-        is_new = torch.ones_like(targets, dtype=torch.bool).index_fill_(
-            0, seen.prefix[is_repeat], 0
-        )
-        new = is_new.nonzero()[:, 0]
-        prefix, item = torch.cat([seen.prefix, new]), torch.cat([seen.item, targets[new]])
-        own = (queries.index_select(0, new) * rows_of(keys, targets[new])).sum(-1)
-        own = own + self.correction[targets[new]]
+        is_repeat = seen_item == targets[seen_prefix]
+        new = np.delete(np.arange(len(targets)), seen_prefix[is_repeat])
+        prefix, item = np.concatenate([seen_prefix, new]), np.concatenate([seen_item, targets[new]])
+        own = (rows_at(queries, new) * rows_of(keys, targets[new])).sum(-1)
+        own = own + batch.tensor(self.correction[targets[new]])
         if network.history.baskets:  # What a basket holds is never a target, nor a rival.
             target_scores = own_total = own
         else:
-            of_seen = (queries.index_select(0, seen.prefix) * rows_of(keys, seen.item)).sum(-1)
+            of_seen = (rows_at(queries, seen_prefix) * rows_of(keys, seen_item)).sum(-1)
             if encoded.boosts is not None:
                 of_seen = (1 - encoded.discount) * of_seen + encoded.boosts.float()
-            target_scores = torch.cat([of_seen * is_repeat, own])
-            own_total = segment_logsumexp(torch.cat([of_seen, own]), prefix, len(batch))
+            target_scores = torch.cat([of_seen * batch.tensor(is_repeat), own])
+            own_total = segment_logsumexp(
+                torch.cat([of_seen, own]), batch.tensor(prefix), len(batch)
+            )
 
-        column = torch.searchsorted(negatives, item).clamp_(max=len(negatives) - 1)
+        column = negatives.searchsorted(item).clip(max=len(negatives) - 1)
         twice = negatives[column] == item
         normaliser = SharedNormaliser.apply(  # type: ignore[no-untyped-call]
             queries,
             rows_of(keys, negatives) if self.sampled else keys,
             own_total,
-            self.correction[negatives],
+            batch.tensor(self.correction[negatives]),
             prefix[twice],
             column[twice],
         )
@@ -96,8 +96,8 @@ class SharedNormaliser(torch.autograd.Function):
         keys: Tensor,
         own: Tensor,
         bias: Tensor,
-        row: Tensor,
-        column: Tensor,
+        row: NDArray[np.int64],
+        column: NDArray[np.int64],
     ) -> Tensor:
         dtype, count = working_type(queries.device), len(keys)
         # Spare columns round the shape up, as each new shape compiles a kernel. The last is `own`.
@@ -112,7 +112,8 @@ class SharedNormaliser(torch.autograd.Function):
             block = slice(start, start + step)
             logits = torch.addmm(bias, queries[block], keys.T)
             inside = (row >= start) & (row < start + step)
-            logits[row[inside] - start, column[inside]] = -torch.inf
+            cells = (row[inside] - start) * len(keys) + column[inside]
+            logits.view(-1).index_fill_(0, tensor_on(cells, logits.device), -torch.inf)
             logits[:, -1] = own[block]
             shares = logits.softmax(1)
             own_grad[block] = shares[:, -1]

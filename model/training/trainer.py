@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from mgmi.features.dataset.csr import ranges
 from mgmi.features.dataset.history import History
@@ -99,7 +100,8 @@ class Trainer:
         groups = np.argsort(keys)
         return ranges(first[groups], np.diff(first, append=len(targets))[groups])
 
-    def step(self, targets: Targets, learning_rate: float) -> float:
+    def step(self, targets: Targets, learning_rate: float) -> Tensor:
+        """Learn from a batch. Its loss stays a tensor, as reading it would wait for a GPU."""
         rank, ranks = place()
         start, stop = len(targets) * rank // ranks, len(targets) * (rank + 1) // ranks
         # A rank with no share of a tiny batch still has to join the others, with weight 0.
@@ -108,7 +110,7 @@ class Trainer:
         (loss * ((stop - start) * ranks / len(targets))).backward()
         self.network.item_embedding.keep_read_rows()
         self.optimiser.step(learning_rate)
-        return loss.item()
+        return loss.detach().double()
 
     def epoch(self, number: int, advance: Callable[[int], None] = lambda targets: None) -> float:
         """Run the epoch with this number, from 0, and return its mean loss."""
@@ -117,7 +119,7 @@ class Trainer:
         shown = self.targets.shuffled(random) if network.history.baskets else self.targets
         shown = shown.hiding(HIDDEN, np.random.default_rng([self.seed, number, 1]))
         part_size = -(-len(order) // (self.parts * self.batch_size)) * self.batch_size
-        total, done = 0.0, 0
+        losses, done = [], 0
         with repeatable(int(random.integers(1 << 62)), network.device):
             for start in range(0, len(order), part_size):
                 part = shown[order[start : start + part_size]]
@@ -125,10 +127,10 @@ class Trainer:
                     network.refresh(np.unique(part.sessions))
                 for targets in part.chunks(self.batch_size):
                     rate = self.learning_rate(number + (done + len(targets) / 2) / len(order))
-                    total += self.step(targets, rate) * len(targets)
+                    losses.append(self.step(targets, rate) * len(targets))
                     done += len(targets)
                     advance(len(targets))
-        if not math.isfinite(total):
+        if not math.isfinite(total := torch.stack(losses).sum().item()):
             raise InputError("training diverged. Lower the learning rate: --set learning_rate=...")
         return_freed_memory()
         return total / done

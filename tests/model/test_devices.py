@@ -13,6 +13,8 @@ from mgmi.model.registry import MODELS
 from mgmi.model.training.trainer import Trainer, training_targets
 
 GPU = torch.device("cpu", 1)
+WAITING = ("cpu", "item", "tolist", "unique", "nonzero", "coalesce", "__bool__", "__int__")
+"""The calls for which the host needs a result from the device."""
 
 
 def tensors_in(value):
@@ -31,6 +33,10 @@ class PretendGpu(TorchFunctionMode):
     The meta device has no values, and so cannot run `unique` or `nonzero`.
     """
 
+    def __init__(self):
+        super().__init__()
+        self.waits = []
+
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         keywords, name = keywords or {}, function.__name__
         given = [*arguments, *keywords.values()]
@@ -39,6 +45,9 @@ class PretendGpu(TorchFunctionMode):
         if marked and name == "__get__" and function.__self__.__name__ in ("device", "is_cpu"):
             return GPU if function.__self__.__name__ == "device" else False
         assert not (marked and name in ("numpy", "__array__")), "numpy of a GPU tensor"
+        masked = name.endswith("etitem__") and any(each.dtype == torch.bool for each in tensors[1:])
+        if marked and (masked or name in WAITING):
+            self.waits.append(name)
         if name in ("__getitem__", "__setitem__") and on_gpu(tensors[0]):
             pass  # Indices, and the values assigned, may come from the CPU.
         elif marked and name not in ("to", "copy_"):
@@ -85,3 +94,16 @@ def test_a_model_learns_and_scores_on_another_device(name, recipe, made_up):
         model.freeze()
         scores = scores_of(model, made_up.every_prefix([[1, 2, 1, 3]]))
     assert scores.shape[1] == history.item_count
+
+
+def test_a_default_step_seldom_waits_for_the_device(made_up):
+    history = made_up.history(made_up.sessions(6))
+    model = made_up.model("mgmi", history, negatives=10)
+    with PretendGpu() as gpu:
+        trainer = Trainer(moved(model), training_targets(history, model.settings), seed=0)
+        with torch.no_grad():
+            model.refresh(None)
+        gpu.waits.clear()
+        trainer.step(trainer.targets, 0.01)
+    # The step's items, for the side features and for the view; then the rows that Adam updates.
+    assert gpu.waits == ["cpu", "cpu", "coalesce"]

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from mgmi.features.dataset.csr import Csr, offsets_of
+from mgmi.model.nn.hardware import tensor_on
 from mgmi.model.nn.layers import bag_softmax, bag_sum
 
 BLOCK = 1 << 16
@@ -25,7 +26,7 @@ class FeatureView(nn.Module):
     def forward(self, table: Tensor, items: Tensor | None) -> Tensor:
         """(items, width): each item's weighted mean of `table`, which has a row for each node."""
         nodes = self.nodes if items is None else self.nodes.take(items.cpu().numpy())
-        node = torch.as_tensor(nodes.indices, device=table.device).long()
+        node = tensor_on(nodes.indices, table.device).long()
         if len(node) == nodes.rows:
             return table.index_select(0, node)
         logits = self.attention(self.embedding.weight)[:, 0].index_select(0, node)
