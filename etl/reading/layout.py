@@ -133,7 +133,9 @@ def delimited_layout(
                 best = found, size
                 layout = replace(layout, fields=names, delimiter=delimiter, skip=rows.line_num)
     if header and not best[0]:
-        width = len(layout.fields)
+        lines.seek(0)  # A quote after a backslash, as Spark writes it, may have added a field.
+        escaped = next(csv.reader(lines, delimiter=layout.delimiter, escapechar="\\"), [])
+        width = len(header) if len(escaped) == len(header) else len(layout.fields)
         layout = replace(layout, fields=[*header, *[""] * width][:width], skip=0)
     lines.seek(0)
     rows = csv.reader(islice(lines, layout.skip, None), delimiter=layout.delimiter)

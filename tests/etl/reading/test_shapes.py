@@ -47,6 +47,10 @@ SAME_CLICKS = {
     "a folder's path in quotes": (HEADER + '1,a,"C:\\x\\"\n1,b,"\\"\n', {}),
     "lines within quotes": (HEADER + '1,a,"Dear Sir\nred, large, round"\n1,b,x\n', {}),
     "no header": ("1,a,\n1,b,x\n", {"columns": "session_id,item_id"}),
+    "backslashes and no header": (
+        '1,a,"5\\" pan, red"\n1,b,"5\\" pan, red"\n',
+        {"columns": "session_id,item_id,note"},
+    ),
     "a header after all": (AB, {"columns": "session_id,item_id"}),
     "double colons": ({"r.dat": "1::a::4\n1::b::5\n"}, {"columns": "session_id,item_id"}),
     "an empty part": ({"part-0.csv": "", "part-1.csv": AB}, {}),
