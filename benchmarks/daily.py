@@ -8,8 +8,8 @@ that `--refits` numbers, it also builds and fits from scratch. The updated run a
 of that moment, and the first run, are then scored on the days up to the next such moment.
 Costs are CPU seconds of whole processes; set OMP_NUM_THREADS=1.
 
-`large` times the last day of a made-up log. Its first run is the default model with both
-re-rankers' usual work, but is trained on a part of one epoch, as a whole fit would take an hour.
+`large` times the last day of a made-up log. Its first run is the default model with a re-ranker,
+but is trained on a hundredth of one epoch, as a whole fit takes too long to repeat.
 """
 
 import argparse
@@ -29,7 +29,6 @@ from processes import cost_of
 
 import mgmi
 from mgmi.features.dataset.held_out import HeldOut
-from mgmi.features.io.database import connect, literal
 from mgmi.features.store.inputs import numbers_in
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.training import epochs, fit, reranking, selection, trainer
@@ -96,16 +95,16 @@ def replay(options: argparse.Namespace) -> None:
 
 def prepare_large(folder: Path, events: int) -> None:
     """Leave a store of all days but the last, its hastily trained run, and that day's file."""
-    mgmi.sample(raw := folder / "raw", events=events)
-    rows = f"FROM read_csv({literal(raw / '*.csv')}, all_varchar = true)"
-    with connect() as sql:
-        last = sql.sql(f"SELECT max(event_time[:10]) {rows}").fetchone()[0]
-        for name, test in {"earlier.parquet": "<", "day.csv": ">="}.items():
-            sql.execute(
-                f"COPY ({rows} WHERE event_time {test} '{last}') TO {literal(folder / name)}"
-            )
-    shutil.rmtree(raw)
-    mgmi.build("cosmetics", folder / "earlier.parquet", folder / "fitted", memory="2GB")
+    log = mgmi.sample(folder / "raw", events=events)
+    with log.open("r+b") as rows, (folder / "day.csv").open("wb") as day:
+        day.write(rows.readline())
+        rows.seek(log.stat().st_size * 30 // 31)  # The log is of 31 days, in order of time.
+        rows.readline()
+        end = rows.tell()
+        shutil.copyfileobj(rows, day)
+        rows.truncate(end)
+    mgmi.build("cosmetics", log, folder / "fitted")
+    log.unlink()
 
     def few_targets(history, settings):
         return trainer.training_targets(history, settings, np.arange(0, history.sessions.rows, 100))
