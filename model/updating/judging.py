@@ -16,7 +16,7 @@ from mgmi.model.runs.record import Origin
 
 HELD_BACK = 0.2
 """The latest share of the new sessions, on which the new run is judged."""
-MOST_SCORED, MOST_HELD_BACK = 15_000, 5_000
+MOST_SCORED, MOST_HELD_BACK = 10_000, 4_000
 """About this many targets at most, which bounds the cost of a large day."""
 WEEK, DECLINE, GROWTH = 7, 0.1, 1.5
 """A whole fit is due if P@20 over so many updates is down by this share, or if the store has grown
@@ -37,10 +37,6 @@ class Ranks:
         wanted = without_robots(later.sessions, later.is_target)[later.sessions.entries(sessions)]
         targets = replace(held, wanted=wanted).targets
         return cls(ranker.rank(targets)[0][-1], sessions[targets.rows])
-
-    def among(self, sessions: NDArray[np.int64]) -> "Ranks":
-        chosen = np.isin(self.sessions, sessions)
-        return Ranks(self.ranks[chosen], self.sessions[chosen])
 
 
 def to_score(history: History, new: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -1,5 +1,7 @@
 """Carrying a model's weights over to a later history, and fine-tuning them on its new sessions."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -15,11 +17,17 @@ from mgmi.model.training.trainer import Trainer, training_targets
 
 Moments = dict[str, Tensor]
 
-RATE, OLDER, PASSES, STEPS = 0.3, 1.0, 2, 8
-"""The share of the fit's learning rate to start from; the older clicks shown for each new one; the
-passes; and the least steps in a pass."""
-MANY_CLICKS = 100_000
-"""A day with more gets one pass."""
+
+class Effort(NamedTuple):
+    passes: int
+    older: float
+    """The older clicks that are shown for each new one."""
+
+
+USUAL, BRISK, MANY_CLICKS = Effort(2, 1.0), Effort(1, 0.25), 100_000
+"""More new clicks than this are a fair sample by themselves, and are learned briskly."""
+RATE, STEPS = 0.3, 8
+"""The share of the fit's learning rate to start from, and the least steps in a pass."""
 WITHOUT_MOMENTS = 0.3
 """A fresh Adam takes full steps on the faintest gradients, so it gets this share of the rate."""
 FRESH = 0.1
@@ -81,7 +89,7 @@ def copy_rows(source: Tensor, target: Tensor, rows: list[int] | None) -> None:
 
 
 def learn(
-    model: Model, moments: Moments, recent: NDArray[np.bool_], passes: int, seed: int
+    model: Model, moments: Moments, recent: NDArray[np.bool_], effort: Effort, seed: int
 ) -> Moments:
     """Show a network the marked sessions, among older ones that are drawn afresh for each pass.
 
@@ -90,15 +98,16 @@ def learn(
     if isinstance(model, Network):
         history, random = model.history, np.random.default_rng([seed, model.history.sessions.rows])
         lengths = history.sessions.lengths
-        share = OLDER * lengths[recent].sum() / lengths.sum()
+        share = effort.older * lengths[recent].sum() / lengths.sum()
         drawn = [
-            recent | (random.random(len(recent)) < share) for _ in range(passes * recent.any())
+            recent | (random.random(len(recent)) < share)
+            for _ in range(effort.passes * recent.any())
         ]
         rounds = [training_targets(history, model.settings, np.flatnonzero(rows)) for rows in drawn]
         if rounds and all(map(len, rounds)):
             rate = model.settings.learning_rate * RATE * (1 if moments else WITHOUT_MOMENTS)
             schedule = {
-                "epochs": passes,
+                "epochs": len(rounds),
                 "learning_rate": rate,
                 "decay_every": 0,
                 "min_steps": STEPS,
@@ -115,5 +124,5 @@ def learn(
     return moments
 
 
-def passes_for(history: History, recent: NDArray[np.bool_]) -> int:
-    return PASSES if history.sessions.lengths[recent].sum() <= MANY_CLICKS else 1
+def effort_for(history: History, recent: NDArray[np.bool_]) -> Effort:
+    return USUAL if history.sessions.lengths[recent].sum() <= MANY_CLICKS else BRISK

@@ -17,6 +17,7 @@ from mgmi.features.store.store import Store
 from mgmi.model.evaluation.intervals import intervals
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import training_resources
+from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.carried import Carried
 from mgmi.model.runs.code import CODE
@@ -25,7 +26,7 @@ from mgmi.model.runs.folder import free_name
 from mgmi.model.runs.record import RECORD, Origin, Record, Run, write_files
 from mgmi.model.training.fit import UNIX_EPOCH
 from mgmi.model.updating.judging import Ranks, gain_of, to_hold_back, to_score
-from mgmi.model.updating.learning import carried_over, learn, passes_for
+from mgmi.model.updating.learning import carried_over, effort_for, learn
 from mgmi.model.updating.numbering import Numbering, unlearned, without_sessions
 
 
@@ -97,18 +98,18 @@ def write_successor(
     history = live.numbering.with_sessions(known, after)
     recent = unlearned(known, history)
     new = added[recent[added]]
-    scored, held = to_score(history, new), to_hold_back(history, new)
-    ranks = Ranks.of(ranker, history, np.union1d(scored, held))
+    figure, held = Ranks.of(ranker, history, to_score(history, new)), to_hold_back(history, new)
 
-    model, moments, passes = ranker.model, live.carried.moments, passes_for(history, recent)
-    judged = ranks.among(held)
+    model, moments, effort = ranker.model, live.carried.moments, effort_for(history, recent)
+    # The models are compared bare: the re-rankers' weights stay, and would only hide a fault.
+    judged = earlier = Ranks.of(Ranker(model), history, held)
     if len(held):  # A candidate learns the rest, is judged on these, and then learns them too.
         is_held = np.isin(np.arange(len(recent)), held)
         model, moments = carried_over(plan, model, moments, without_sessions(history, is_held))
-        moments, recent = learn(model, moments, recent[~is_held], passes, plan.seed), is_held
-        judged = Ranks.of(ranker.on(model), history, held)
+        moments, recent = learn(model, moments, recent[~is_held], effort, plan.seed), is_held
+        judged = Ranks.of(Ranker(model), history, held)
     model, moments = carried_over(plan, model, moments, history)
-    moments = learn(model, moments, recent, passes, plan.seed)
+    moments = learn(model, moments, recent, effort, plan.seed)
 
     last = after.sql("SELECT epoch_us(max(time)) FROM events").item()
     record = save(
@@ -124,11 +125,10 @@ def write_successor(
         valid=accuracy(judged.ranks),
         seconds=perf_counter() - start,
     )
-    figure = ranks.among(scored)
     if not len(figure.ranks):
         return Successor(record, None)
     scores, interval = accuracy(figure.ranks), intervals(figure.ranks, figure.sessions)["P@20"]
-    gain, margin = gain_of(judged, ranks.among(held))
+    gain, margin = gain_of(judged, earlier)
     times = None if history.started_at is None else history.started_at[new]
     day = Day(
         day=None if times is None else moment(np.median(times)).date(),

@@ -60,16 +60,15 @@ def test_a_new_item_and_a_new_visitor_are_known_the_next_day(out, tea):
 
 
 def test_a_worse_run_is_kept_and_does_not_go_live(out, tea, monkeypatch):
-    mgmi.fit(out, epochs=2, settings={"dim": 16, "min_steps": 10}, rerank=False, name="plain")
     with monkeypatch.context() as patch:
         patch.setattr(learning, "RATE", 3000.0)
         done = mgmi.update(out, tea.days(10, 11))
     assert done.daily.gain + done.daily.margin < 0 and not done.promoted
-    assert mgmi.Run.open(out).path.name == "plain" and mgmi.Run.open(done.run)
+    assert mgmi.Run.open(out).path.name == "mgmi" and mgmi.Run.open(done.run)
     # The next update starts from the live run again, and learns both days.
     later = mgmi.update(out, tea.days(11, 12))
-    assert later.promoted and later.daily.run == "plain"
-    assert mgmi.promote(out, back=True).path.name == "plain"
+    assert later.promoted and later.daily.run == "mgmi"
+    assert mgmi.promote(out, back=True).path.name == "mgmi"
 
 
 def test_weights_follow_ids_when_the_store_numbers_all_afresh(out, tea):
