@@ -1,6 +1,6 @@
 """A shop's days, replayed: what `mgmi update` costs, and how good its runs are.
 
-    python benchmarks/daily.py replay LOG CATALOG FOLDER [--days 14] [--refits 7 11]
+    python benchmarks/daily.py replay LOG CATALOG FOLDER [--days 14] [--refits 9]
     python benchmarks/daily.py large FOLDER [--events 41000000]
 
 `replay` fits on all but a real log's last days, and adds those one at a time. After the updates
@@ -37,11 +37,15 @@ MGMI = [sys.executable, "-m", "mgmi.cli"]
 DAY = pl.col("time").dt.date()
 
 
+def spent() -> float:
+    """Return the CPU seconds of all the processes that this one has waited for."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def cpu_seconds(*words: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    start = spent()
     subprocess.run([*MGMI, *map(str, words)], check=True, stdout=sys.stderr)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return spent() - start
 
 
 def build_and_fit(log: pl.DataFrame, catalog: Path, out: Path) -> float:
@@ -89,7 +93,7 @@ def replay(options: argparse.Namespace) -> None:
         f"all {len(days)} days: updated each day {np.concatenate(each_day).mean():.2f}, never "
         f"updated {hits(live[0], whole, days).mean():.2f}; {len(set(live)) - 1} updates went live"
     )
-    update, refit = statistics.median(update_costs), statistics.median(refit_costs)
+    update, refit = statistics.median(update_costs), min(refit_costs)
     print(f"CPU seconds: update {update:.1f}, rebuild and refit {refit:.1f}: {update / refit:.3f}")
 
 
@@ -125,11 +129,12 @@ def large(options: argparse.Namespace) -> None:
         prepare_large(folder, options.events)
     shutil.rmtree(out, ignore_errors=True)
     before = mgmi.Store.open(shutil.copytree(folder / "fitted", out)).manifest.counts
+    start = spent()
     cost = cost_of(*MGMI, "update", out, folder / "day.csv")
     after = mgmi.Store.open(out).manifest.counts
     print(
         f"{after.rows_read - before.rows_read:,} rows added to {before.rows_read:,}: "
-        f"{cost.seconds:.0f} s, {cost.peak_bytes / 1e9:.1f} GB"
+        f"{cost.seconds:.0f} s, {spent() - start:.0f} CPU seconds, {cost.peak_bytes / 1e9:.1f} GB"
     )
 
 
@@ -142,7 +147,7 @@ def main() -> None:
         for name in paths:
             command.add_argument(name, type=Path)
     commands.choices["replay"].add_argument("--days", type=int, default=14)
-    commands.choices["replay"].add_argument("--refits", type=int, nargs="+", default=[7, 11])
+    commands.choices["replay"].add_argument("--refits", type=int, nargs="+", default=[9])
     commands.choices["large"].add_argument("--events", type=int, default=41_000_000)
     options = parser.parse_args()
     options.work(options)
