@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from datetime import UTC
 from importlib.metadata import version
 from importlib.resources import files
@@ -11,12 +12,14 @@ from typing import Any
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from numpy.typing import NDArray
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mgmi.cli.server.batching import Batcher
 from mgmi.cli.server.bodies import MAX_BODY_BYTES, Answer, Click, Health, RecommendRequest, Refusal
@@ -63,8 +66,6 @@ def create_app(
     app = FastAPI(title="mgmi", version=version("mgmi"), docs_url=None, redoc_url=None)
     run, batcher, counts = recommender.run, Batcher(recommender), metrics or Metrics()
     name = run.path.resolve().name
-    if metrics is None:
-        app.add_middleware(Monitor, metrics=counts)
 
     async def answer_to(given: dict[str, Any]) -> Recommendations:
         for rule in given.keys() & {"only", "exclude"}:
@@ -97,8 +98,9 @@ def create_app(
             answer["unknown_user"] = result.unknown_user
         return Response(to_json(answer), media_type=JSONResponse.media_type)
 
-    # The plain route answers, at half the cost. FastAPI's is there to be described.
-    app.add_route("/recommend", recommend, ["POST"])
+    app.add_middleware(Shortcut, path="/recommend", endpoint=recommend)
+    if metrics is None:
+        app.add_middleware(Monitor, metrics=counts)
     app.post(
         "/recommend",
         response_model=Answer,
@@ -137,6 +139,26 @@ def create_app(
         return RedirectResponse("docs")
 
     return app
+
+
+class Shortcut:
+    """Middleware that takes a POST straight to its endpoint. FastAPI's own way there is slow
+    beside a request's share of a batch."""
+
+    def __init__(
+        self, app: ASGIApp, path: str, endpoint: Callable[[Request], Awaitable[Response]]
+    ) -> None:
+        self.app, self.route, self.endpoint = app, ("POST", path), endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (scope.get("method"), scope.get("path")) != self.route:
+            return await self.app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await self.endpoint(request)
+        except HTTPException as refusal:
+            response = await http_exception_handler(request, refusal)
+        return await response(scope, receive, send)
 
 
 def request_body(recommender: Recommender) -> dict[str, Any]:

@@ -9,9 +9,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from ctypes import c_byte
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.process import BaseProcess
 from os import PathLike
 from pathlib import Path
@@ -75,8 +76,8 @@ def serve(
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}. Give at least 1.")
     files = {rule: Path(path) for rule, path in {"only": only, "exclude": exclude}.items() if path}
-    with listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
+    with listening(host, port, workers or usable_cpus()) as listeners:
+        address, port = listeners[0].getsockname()[:2]
         name = f"[{address}]" if ":" in address else address
         exposed = bool(allowed_hosts) or not is_local(address)
 
@@ -90,25 +91,39 @@ def serve(
             return Monitor(app, metrics, STDOUT if access_log else None)
 
         sources = RunSource(Path(run)), Stock(files, item, encoding)
-        supervisor = Supervisor(*sources, listener, workers or usable_cpus(), app_of)
+        supervisor = Supervisor(*sources, listeners, app_of)
         with supervisor.running():
             log.info(f"Serving at http://{name}:{port} (see /docs).")
             supervisor.watch()
 
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=2048)
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f'cannot listen on "{host}", port {port}: {error}. Try another --host or --port.'
-        ) from None
+@contextmanager
+def listening(host: str, port: int, count: int) -> Iterator[list[socket.socket]]:
+    """Open a socket on the port for each worker, so that the kernel deals connections out evenly.
+
+    From one shared socket, the first worker to wake would take them all. The sockets outlive the
+    workers, so no waiting connection is lost when those change.
+    """
+    with ExitStack() as stack:
+        try:
+            family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            with socket.socket(family) as probe:  # A port that another server shares is taken too.
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind(address)
+                address = probe.getsockname()
+            create = partial(socket.create_server, family=family, backlog=2048, reuse_port=True)
+            listeners = [stack.enter_context(create(address)) for _ in range(count)]
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f'cannot listen on "{host}", port {port}: {error}. Try another --host or --port.'
+            ) from None
+        yield listeners
 
 
 @dataclass
 class Child:
     process: BaseProcess
+    listener: socket.socket
     order: c_byte
     """An `Order`, in shared memory."""
 
@@ -123,13 +138,12 @@ class Supervisor:
         self,
         source: RunSource,
         stock: Stock,
-        listener: socket.socket,
-        workers: int,
+        listeners: list[socket.socket],
         app_of: Callable[[Recommender, Stock, Metrics], ASGIApp],
     ) -> None:
-        self.source, self.stock, self.listener = source, stock, listener
-        self.workers, self.app_of = workers, app_of
-        self.metrics = Metrics(1 + GENERATIONS * workers)
+        self.source, self.stock, self.listeners, self.app_of = source, stock, listeners, app_of
+        self.rows = range(1, 1 + GENERATIONS * len(listeners))
+        self.metrics = Metrics(self.rows.stop)
         self.children: dict[int, Child] = {}
         """By each one's row of the metrics."""
         self.signals: set[int] = set()
@@ -195,16 +209,19 @@ class Supervisor:
                 del self.children[row]
                 if child.order.value == Order.SERVE:
                     log.error(f"A worker ended with status {code}. Another takes its place.")
-        serving = sum(child.order.value == Order.SERVE for child in self.children.values())
-        free = [row for row in range(1, 1 + GENERATIONS * self.workers) if row not in self.children]
-        for row in free[: self.workers - serving]:
+        served = [it.listener for it in self.children.values() if it.order.value == Order.SERVE]
+        free = [row for row in self.rows if row not in self.children]
+        for row, listener in zip(free, set(self.listeners) - set(served), strict=False):
             order: Any = FORK.RawValue(c_byte, Order.SERVE)
-            process = FORK.Process(target=self.work, args=(row, order, os.getpid()), daemon=True)
+            arguments = row, listener, order, os.getpid()
+            process = FORK.Process(target=self.work, args=arguments, daemon=True)
             process.start()
-            self.children[row] = Child(process, order)
+            self.children[row] = Child(process, listener, order)
 
-    def work(self, row: int, order: c_byte, parent: int) -> None:
+    def work(self, row: int, listener: socket.socket, order: c_byte, parent: int) -> None:
         """Be a worker, until told otherwise or left alone."""
+        for other in set(self.listeners) - {listener}:
+            other.close()
         for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
         gc.freeze()  # Or a collection would walk, and so copy, all of the parent's objects.
@@ -214,10 +231,11 @@ class Supervisor:
         def wanted() -> Order:
             return Order(order.value) if os.getppid() == parent else Order.STOP
 
-        Worker(self.app, self.metrics, wanted).run([self.listener])
+        Worker(self.app, self.metrics, wanted).run([listener])
 
     def stop(self) -> None:
-        self.listener.close()
+        for listener in self.listeners:
+            listener.close()
         for child in self.children.values():
             child.order.value = Order.STOP
         deadline = time.monotonic() + STOP_SECONDS + 1

@@ -223,7 +223,8 @@ class Recommender:
         popular = (targets.lengths == 0) & ~targets.returning
         best = Best(np.full(shape, NONE, np.int32), np.zeros(shape, np.float32), popular)
         unwanted = self.last_clicks(targets)
-        unwanted[[each.include_last for each in filters]] = NONE
+        if any(wanted := [each.include_last for each in filters]):
+            unwanted[wanted] = NONE
 
         def choose(part: Retrieved, rows: NDArray[np.int64]) -> None:
             theirs = [filters[row] for row in rows.tolist()]

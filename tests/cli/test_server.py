@@ -33,7 +33,7 @@ def server(shop):
 
 def test_it_listens_on_this_machine_alone(server, recommender):
     sockets = psutil.Process(server.pid).net_connections()
-    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
     health = server.get("/health").json()
     assert health["status"] == "ok" and health["items"] == len(recommender.ids)
     for host, status in [("localhost:1", 200), ("shop.test", 200), ("elsewhere.test", 400)]:
