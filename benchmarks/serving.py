@@ -62,8 +62,10 @@ def in_turns(title, sides, prefixes, size):
             times[name] += side(prefixes[turn * size : (turn + 1) * size]) * (turn > 0)
     for name, each in times.items():
         median, late = np.quantile(each, [0.5, 0.99])
-        share = f", {median / np.median(times[EARLIER]):.2f} of the earlier" * (EARLIER in times)
-        print(f"{title}, {name}: median {median:.2f} ms, 99th percentile {late:.2f}{share}")
+        print(f"{title}, {name}: median {median:.2f} ms, mean {np.mean(each):.2f}, 99th {late:.2f}")
+    if EARLIER in times:
+        median, mean = (of(times[NOW]) / of(times[EARLIER]) for of in (np.median, np.mean))
+        print(f"That is {median:.2f} of the earlier median, and {mean:.2f} of its mean")
 
 
 def started(stack, *command, **options):
@@ -86,7 +88,7 @@ def python(prefixes, options):
         in_turns("In Python", sides, prefixes, 100)
         for _ in os.sched_getaffinity(0):
             started(stack, "-c", "while True: pass")
-        in_turns("In Python, with every core busy", sides, prefixes, 6)
+        in_turns("In Python, with every core busy", sides, prefixes, 40)
 
 
 def post(address, bodies):

@@ -68,6 +68,9 @@ def slices(
     values: NDArray[np.int32], starts: NDArray[np.integer], stops: NDArray[np.integer]
 ) -> Csr:
     """A row `values[start:stop]` for each pair."""
+    if len(starts) == 1:  # As in a request.
+        row = np.array(values[starts[0] : stops[0]])
+        return Csr(np.array([0, len(row)]), row)
     offsets, entries = laid_out(starts, stops - starts)
     return Csr(offsets, values[entries])
 

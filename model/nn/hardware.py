@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.machine import cpu_quota, default_variable
@@ -61,6 +61,14 @@ def working_type(device: torch.device) -> torch.dtype:
     if torch.is_autocast_enabled(device.type):
         return torch.get_autocast_dtype(device.type)
     return torch.float32
+
+
+def shorten_lookups(module: nn.Module) -> None:
+    """Make weights and layers plain attributes too. torch finds each only after a failed lookup,
+    and one request needs about a hundred."""
+    for each in module.modules():
+        vars(each).update(each.named_children())
+        vars(each).update(each.named_parameters(recurse=False))
 
 
 def tensor_on(values: NDArray[Any], device: torch.device) -> Tensor:

@@ -26,11 +26,12 @@ class ChannelGru(nn.Module):
     def forward(self, inputs: Tensor, batch: Batch) -> Tensor:
         """(clicks, heads, size) -> the state after each click, of the same shape."""
         order, undo, sizes = by_time_step(batch)
-        _, heads, size = inputs.shape
+        (_, heads, size), alone = inputs.shape, sizes[0] == 1  # One window is in order already.
         gates_from_state, proposal_from_state = self.gates_from_state, self.proposal_from_state
         # Each step has a new shape, for which bfloat16 would compile a new kernel.
         with full_precision(inputs.device):
-            terms = inputs.float().index_select(0, order).transpose(0, 1) @ self.from_input
+            inputs = inputs.float() if alone else inputs.float().index_select(0, order)
+            terms = torch.bmm(inputs.transpose(0, 1), self.from_input)
             gate_terms, proposal_terms = terms.split_with_sizes([2 * size, size], 2)
             state = terms.new_zeros(heads, sizes[0], size)
             states = []
@@ -46,7 +47,8 @@ class ChannelGru(nn.Module):
                 proposal = torch.baddbmm(proposal_term, state * reset, proposal_from_state)
                 state = torch.lerp(state, tanh(proposal), update)
                 states.append(state)
-        return torch.cat(states, 1).transpose(0, 1).index_select(0, undo)
+        every = torch.cat(states, 1).transpose(0, 1)
+        return every if alone else every.index_select(0, undo)
 
 
 class InterestEncoder(nn.Module):

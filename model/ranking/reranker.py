@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -61,7 +62,7 @@ class Reranker(nn.Module):
         weights = first.weight / self.spread
         hidden = linear(inputs, weights, first.bias - weights @ self.centre).relu_()
         hidden = linear(hidden, second.weight, second.bias).relu_()
-        return inputs[..., 0] + self.last(hidden)[..., 0]
+        return inputs.select(-1, 0) + F.linear(hidden, self.last.weight).squeeze(-1)
 
     def left_alone(self, items: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Say which candidates are not to be re-ranked."""

@@ -1,6 +1,7 @@
 """A model's scores, as the later stages read them: the best items, or the scores of given ones."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,9 +72,7 @@ class ExactScores(Scores):
 
 
 @njit(cache=True, nogil=True)
-def write_at(
-    matrix: NDArray[np.float32], items: NDArray[np.int32], values: NDArray[np.float32]
-) -> None:
+def write_at(matrix: NDArray[Any], items: NDArray[np.int32], values: NDArray[Any]) -> None:
     for row in range(len(items)):
         for place, item in enumerate(items[row]):
             if item != NONE:

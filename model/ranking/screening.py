@@ -10,7 +10,7 @@ from mgmi.features.ranking.byte_table import ByteTable
 from mgmi.features.ranking.top_k import NONE, top_items, top_of_listed
 from mgmi.model.base import Model, Network
 from mgmi.model.nn.batch import Batch
-from mgmi.model.ranking.retrieval import ExactScores, Scores
+from mgmi.model.ranking.retrieval import ExactScores, Scores, write_at
 from mgmi.model.ranking.scoring import scores_of
 
 LEAST_VALUES = 1 << 19
@@ -66,6 +66,9 @@ class ScreenedScores(ExactScores):
         matrix, self.bounds = screen.table.products(vectors)
         super().__init__(matrix, unclicked)
         self.state = matrix, np.zeros(matrix.shape, np.bool_), vectors, screen.keys
+        self.rewritten = np.empty((len(matrix), 0), np.int32)
+        self.peaks = np.full(len(matrix), np.inf, np.float32)
+        """No item but a rewritten one scores higher."""
 
     def boost(
         self, rows: NDArray[np.int64], items: NDArray[np.int64], boosts: NDArray[np.float32]
@@ -76,11 +79,12 @@ class ScreenedScores(ExactScores):
         return exact_at(*self.state, np.ascontiguousarray(items))
 
     def top(self, k: int) -> NDArray[np.int32]:
-        return exact_top(*self.state, self.bounds, k)
+        return exact_top(*self.state, self.bounds, self.rewritten, self.peaks, k)
 
     def rewrite(self, items: NDArray[np.int32], scores: NDArray[np.float32]) -> None:
-        self.at(items)  # They are marked as exact, so that nothing replaces the new scores.
-        super().rewrite(items, scores)
+        write_at(self.matrix, items, scores)
+        write_at(self.state[1], items, items != NONE)  # Nothing is to replace the new scores.
+        self.rewritten = np.concatenate([self.rewritten, items], 1)
 
 
 Matrix = NDArray[np.float32]
@@ -136,11 +140,15 @@ def exact_top(
     vectors: Matrix,
     keys: Matrix,
     bounds: NDArray[np.float32],
+    rewritten: NDArray[np.int32],
+    peaks: NDArray[np.float32],
     k: int,
 ) -> NDArray[np.int32]:
     """Look deeper until no item that was not looked at can reach the k-th score."""
-    top = np.empty((len(matrix), k), np.int32)
+    top = top_of_listed(rewritten, exact_at(matrix, exact, vectors, keys, rewritten), k)
     for row in range(len(matrix) if k else 0):
+        if top[row, -1] != NONE and matrix[row, top[row, -1]] > peaks[row]:
+            continue  # The re-ranker has lifted enough items above all others.
         depth, one = k + k // 2 + 8, slice(row, row + 1)
         while True:
             items = top_items(matrix[one], depth)
@@ -150,4 +158,5 @@ def exact_top(
             if items[0, -1] == NONE or matrix[row, top[row, -1]] > ceiling:
                 break
             depth *= 3
+        peaks[row] = matrix[row, top[row, 0]]
     return top

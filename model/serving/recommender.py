@@ -14,7 +14,7 @@ from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
 from mgmi.features.io.frames import arrow_table
 from mgmi.features.ranking.top_k import NONE
-from mgmi.model.nn.hardware import at_most_threads, choose_device
+from mgmi.model.nn.hardware import at_most_threads, choose_device, shorten_lookups
 from mgmi.model.ranking.ranker import Retrieved
 from mgmi.model.runs.artifacts import ITEM_COLUMNS, Artifacts
 from mgmi.model.runs.record import Run
@@ -90,6 +90,8 @@ class Recommender:
         """
         opened = Run.open(run)
         artifacts = Artifacts.load(opened, choose_device(device))
+        for module in (artifacts.model, *artifacts.rerankers.values()):
+            shorten_lookups(module)
         return cls(opened, artifacts if exact else artifacts.indexed(opened))
 
     def recommend(

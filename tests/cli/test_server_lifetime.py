@@ -10,7 +10,7 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import httpx
 import psutil
@@ -58,8 +58,12 @@ def served(monkeypatch, caplog):
 
 
 def workers():
-    own = psutil.Process()
-    return [child for child in own.children() if child.cmdline() == own.cmdline()]
+    """Those that have ended, or are ending, have no command line."""
+    own, found = psutil.Process(), []
+    for child in own.children():
+        with suppress(psutil.Error):
+            found += [child] * (child.cmdline() == own.cmdline())
+    return found
 
 
 def ask(client, **body):
@@ -144,12 +148,14 @@ def test_stock_lists_are_read_again_and_a_worker_is_replaced(served, boutique, t
         until(lambda: listed(client) == {"4", "5"})
         exclude.unlink()
         until(lambda: "Kept the earlier list for --exclude" in caplog.text)
+        [old] = workers()
         os.kill(os.getpid(), signal.SIGHUP)
-        until(lambda: metrics(client)["mgmi_reloads_total",] and len(workers()) == 1)
+        until(lambda: ask(client) and old not in workers())
         assert listed(client) == {"4", "5"}
         exclude.write_text("5\n")
         until(lambda: listed(client) == {"2", "4"})
-        workers()[0].kill()
+        [new] = workers()
+        new.kill()
         until(lambda: "Another takes its place" in caplog.text)
         assert listed(client) == {"2", "4"}
 

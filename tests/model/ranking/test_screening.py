@@ -60,6 +60,8 @@ def test_screened_lists_are_the_exact_ones(made_up, unclicked, monkeypatch):
 
     for k, rerank in [(3, False), (200, False), (20, True)]:
         (ours, found), (theirs, expected) = lists(screened, k, rerank), lists(exact, k, rerank)
-        np.testing.assert_allclose(found, expected, atol=2e-3 if unclicked or rerank else 1e-5)
+        # Tempering reads rough scores too, which swaps near ties among the re-ranker's candidates.
+        tolerance = (0.05 if unclicked else 2e-3) if rerank else (2e-3 if unclicked else 1e-5)
+        np.testing.assert_allclose(found, expected, atol=tolerance)
         assert ((ours == NONE) == (theirs == NONE)).all()
         assert (ours == theirs).mean() > 0.9  # Near ties may fall either way.
