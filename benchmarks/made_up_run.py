@@ -2,7 +2,7 @@
 
     python benchmarks/made_up_run.py RUN FOLDER [--items 1000000]
 
-RUN, a default fit of Diginetica, gives the layers' weights and the re-ranker. An item's embedding
+RUN, a default fit of a log without users, gives the layers and the re-ranker. An item's embedding
 is the sum of random vectors for its department, category, family and itself.
 """
 

@@ -25,6 +25,14 @@ def command(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.fixture(scope="module", autouse=True)
+def scratch_is_left_clean():
+    """A kernel that left marks in its lent memory would silently spoil the next one's result."""
+    yield
+    kernels = sys.modules.get("mgmi.features.kernels")
+    assert not kernels or not any(block.any() for block in kernels.SPARE)
+
+
 @pytest.fixture(scope="session")
 def sample_log(tmp_path_factory):
     return etl.sample(tmp_path_factory.mktemp("raw"))

@@ -18,7 +18,7 @@ from mgmi.model.ranking.retrieval import Scores
 if TYPE_CHECKING:  # It needs faiss.
     from mgmi.model.ranking.index import ItemIndex, Section
 
-DEPTH = 192
+DEPTH = 256
 """The first search proposes this many items."""
 SPARE = 32
 """The best k are taken from at least this many more, as a search's own order is rough."""

@@ -127,8 +127,13 @@ def test_a_fit_saves_the_index_and_a_run_answers_without_its_extra(out, monkeypa
     monkeypatch.delattr(index.ItemIndex, "build")
     indexed, exact = Recommender.load(run), Recommender.load(run, exact=True)
     assert indexed.artifacts.ranker.index and not exact.artifacts.ranker.index
-    ours, theirs = ([one["item_id"] for one in r.recommend(r.ids[:2])] for r in (indexed, exact))
-    assert ours == theirs
+    category = exact.artifacts.items["category_id"].drop_nulls()[0]
+    for rules in {}, {"per_category": 1}, {"categories": [category]}, {"exclude": exact.ids[:500]}:
+        ours, theirs = (
+            [one["item_id"] for one in each.recommend(each.ids[:2], **rules)]
+            for each in (indexed, exact)
+        )
+        assert ours == theirs
     assert evaluate(run).test["P@20"] == run.record.test["P@20"]
 
     monkeypatch.delitem(sys.modules, index.__name__)
