@@ -145,7 +145,7 @@ def main():
     parser.add_argument("run")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", default="distil,alone,accuracy")
-    parser.add_argument("--epochs", default="1,2,4", help="those that `alone` chooses among")
+    parser.add_argument("--epochs", default="1,2", help="those that `alone` chooses among")
     parser.add_argument("--earlier", nargs=2, metavar=("PYTHON", "RUN"))
     options = parser.parse_args()
     run = mgmi.Run.open(options.run)

@@ -26,6 +26,7 @@ from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.nn.batch import Batch
 from mgmi.model.ranking.index import ItemIndex, Section
+from mgmi.model.ranking.screening import Screen
 from mgmi.model.ranking.searched import DEPTH
 
 WRK = """
@@ -84,17 +85,19 @@ def agreement(indexed, options):
 def speed(indexed, options):
     """Processor time on one thread, for one request and for each session of a table."""
     torch.set_num_threads(1)
-    targets = questions(indexed, 256 + 110)
-    sessions, single = table_of(indexed, targets[:256]), as_ids(indexed, targets[256:])
-    for name, recommender in {"exact": with_ranker(indexed, index=None), "index": indexed}.items():
+    targets = questions(indexed, 1024 + 60)
+    sessions, single = table_of(indexed, targets[:1024]), as_ids(indexed, targets[1024:])
+    without = with_ranker(indexed, index=Screen.of(indexed.artifacts.model))
+    for name, recommender, count in ("no index", without, 256), ("index", indexed, 1024):
         times = []
         for items in single:
             start = process_time()
             recommender.recommend(items)
             times.append(process_time() - start)
+        recommender.recommend_many(sessions[:65])
         start = process_time()
-        recommender.recommend_many(sessions)
-        each = (process_time() - start) / len(sessions)
+        recommender.recommend_many(sessions[:count])
+        each = (process_time() - start) / count
         print(f"{name}: one request {1e3 * np.median(times[10:]):.2f} ms, bulk {1e3 * each:.3f} ms")
 
 
@@ -151,7 +154,7 @@ def main():
     parser.add_argument("--questions", type=int, default=2000, help="for the agreement")
     options = parser.parse_args()
     recommender = mgmi.Recommender.load(options.run)
-    if not recommender.artifacts.ranker.index:
+    if not isinstance(recommender.artifacts.ranker.index, ItemIndex):
         recommender = with_ranker(recommender, index=ItemIndex.build(recommender.artifacts.model))
     for section in recommender.artifacts.ranker.index.sections:
         clusters = section.clusters

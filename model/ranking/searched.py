@@ -20,8 +20,8 @@ if TYPE_CHECKING:  # It needs faiss.
 
 DEPTH = 256
 """The first search proposes this many items."""
-SPARE = 32
-"""The best k are taken from at least this many more, as a search's own order is rough."""
+SPARE, SPARE_SHARE = 24, 0.75
+"""A search's own order is rough, so the best k are taken from so many more and that share more."""
 FEW = 2048
 """When the rules leave no more items than this, they are all scored."""
 LAST_KEY = np.iinfo(np.int64).max
@@ -110,7 +110,8 @@ class SearchedScores(Scores):
         """Return proposals from which the best k of a group can be taken, and their scores."""
         found = self.groups[group]
         scores = self.ruled(found.items, found.scores)
-        short = np.flatnonzero(((scores > -np.inf).sum(1) < k + SPARE) & ~found.complete)
+        wanted = k + SPARE + int(SPARE_SHARE * k)
+        short = np.flatnonzero(((scores > -np.inf).sum(1) < wanted) & ~found.complete)
         if not len(short):
             return found.items, scores
         rows = list(found.items)
@@ -119,7 +120,7 @@ class SearchedScores(Scores):
             for blocked, theirs in self.blocks:
                 allowed = allowed & ~blocked if row in theirs else allowed
             first, stop = self.changed.searchsorted([row << 32, row + 1 << 32])
-            depth, count = int(k + DEPTH + stop - first), int(np.count_nonzero(allowed))
+            depth, count = int(wanted + DEPTH // 2 + stop - first), int(np.count_nonzero(allowed))
             found.complete[row] = count <= max(FEW, 2 * depth)
             rows[row] = (
                 np.flatnonzero(allowed).astype(np.int32)
@@ -166,7 +167,7 @@ class IndexedScores(SearchedScores):
         self, group: int, row: int, depth: int, allowed: NDArray[np.bool_], count: int
     ) -> NDArray[np.int32]:
         section, query = self.index.sections[group], self.queries.vectors.numpy()[row, None]
-        found = section.search(query, depth, len(section) / count * depth / DEPTH, allowed)
+        found = section.search(query, depth, len(section) / count * max(depth / DEPTH, 1), allowed)
         if (found == NONE).any():  # The allowed items lie far from the query.
             found = section.search(query, depth, np.inf, allowed)
         return found[0]
