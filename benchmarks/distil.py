@@ -12,7 +12,7 @@ import json
 import subprocess
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter
 
 import numpy as np
 import onnxruntime
@@ -73,10 +73,10 @@ def untaught(history, epochs):
 
 
 def distil(run, store, options):
-    start = process_time()
+    start = perf_counter()
     written = mgmi.distil(run, options.folder)
     size = Path(written["model"]).stat().st_size / 1e6
-    print(f"{written}, {size:.1f} MB, {process_time() - start:.0f} s of processor time")
+    print(f"{written}, {size:.1f} MB, {perf_counter() - start:.0f} s")
 
 
 def alone(run, store, options):

@@ -102,6 +102,14 @@ def test_scores_are_the_networks_own_but_for_an_estimate_of_the_tempering(ranker
     assert 0 < np.abs(scores - estimates)[unclicked].mean() < 0.05
 
 
+def test_items_that_features_place_have_their_exact_scores(rankers, targets, monkeypatch):
+    model = rankers[0].model
+    monkeypatch.setattr(model, "places_unclicked", True)
+    monkeypatch.setitem(model._buffers, "prior", (model.popularity == 0) * -1.5)
+    exact, found = (answers(each, targets, 5, None, False)[1] for each in rankers)
+    assert np.isclose(exact, found, atol=1e-4).mean() > 0.98
+
+
 def test_a_search_reads_only_some_clusters_and_evaluation_none(rankers, targets, monkeypatch):
     exact, indexed = rankers
     assert all(each.clusters.nprobe < each.clusters.nlist for each in indexed.index.sections)
