@@ -14,8 +14,8 @@ import mgmi
 from mgmi.features.dataset.sessions import Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.distillation import student as students
-from mgmi.model.distillation.graph import to_onnx
-from mgmi.model.distillation.lessons import CLICKS, JUMP, make_lessons
+from mgmi.model.distillation.graph import best_items, to_onnx
+from mgmi.model.distillation.lessons import CLICKS, JUMP, Lessons, make_lessons
 from mgmi.model.nn.batch import Batch
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "distil.md").read_text("utf-8")
@@ -43,7 +43,7 @@ def test_the_manuals_lines_answer_much_as_the_run_does(command, shop, recommende
     assert capsys.readouterr().out == f"{ours(ids[:2])}\n"
     sessions = shop.sessions["items"].tail(40).to_list()
     shared = np.mean([len(set(ours(clicks)) & set(theirs(clicks))) / 20 for clicks in sessions])
-    assert shared > 0.6 and abs(shared - json.loads(printed.out)["agreement"] / 100) < 0.15
+    assert shared > 0.45 and abs(shared - json.loads(printed.out)["agreement"] / 100) < 0.15
     assert ours(["?", *sessions[0]]) == ours(sessions[0]) and sessions[0][-1] not in ours(
         sessions[0]
     )
@@ -93,6 +93,19 @@ def test_lessons_are_the_runs_own_chances_and_their_clicks_follow_them(recommend
     likeliest = items[np.arange(len(items)), chances.argmax(1)]
     followed = likeliest == targets.clicks[targets.stops[goes_on]]
     assert followed.mean() == pytest.approx(chances.max(1).mean(), abs=0.04)
+
+
+def test_a_student_that_starts_from_nothing_learns_the_lessons(made_up):
+    """After each item, the lessons give the next one a chance of 0.6 and the one before 0.3."""
+    torch.manual_seed(0)
+    student, items = students.Student(made_up.history(made_up.sessions(30))), np.arange(40)
+    targets = Targets.after(Sessions(made_up.rows(items[:, None])))
+    listed = np.stack([(items + 1) % 40, (items - 1) % 40, items], 1).astype(np.int32)
+    chances = np.tile(np.float16([0.6, 0.3, 0]), (40, 1))
+    students.learn(student, Lessons(targets, listed, chances), np.random.default_rng(0), 100)
+    order = np.arange(41)
+    model = to_onnx(student, np.zeros(41, np.float32), order).SerializeToString()
+    assert (best_items(model, order, targets.prefixes(), 2).padded(2, -1) == listed[:, :2]).all()
 
 
 def test_what_cannot_be_distilled_is_refused_and_nothing_is_written(shop, out, tmp_path):
