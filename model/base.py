@@ -71,8 +71,6 @@ class Encoded:
     """(prefixes, width), to be multiplied with the items' keys."""
     boosts: Tensor | None = None
     """Added to the scores of a prefix's own items, one for each entry of `batch.seen`."""
-    discount: float = 0.0
-    """The share by which those items' products with the query count less."""
     loss: Tensor | None = None
     """A training loss of the network's own, added to the cross-entropy."""
 
@@ -98,6 +96,8 @@ class Network(Model):
     settings_class: ClassVar[type[Settings]] = NetworkSettings
     settings: NetworkSettings
     unclicked: Tensor
+    repeat_floor: Tensor | None
+    """The least cosine that a session's own item is scored with. Training does not see it."""
     prior: Tensor | None
     """(items,) added to every score, where some items have only their side features."""
 
@@ -110,6 +110,8 @@ class Network(Model):
         )
         self.inputs = SessionInputs(history, settings.dim)
         self.constant("unclicked", (self.popularity == 0).nonzero()[:, 0])
+        floored = settings.repeat_floor and settings.cosine_scale and not history.baskets
+        self.register_buffer("repeat_floor", torch.tensor([-1.0]) if floored else None)
         self.places_unclicked = bool(features)
         needed = self.places_unclicked and len(self.unclicked)
         self.constant("prior", unclicked_prior(self.popularity) if needed else None)
@@ -173,13 +175,13 @@ class Network(Model):
         table, past = self.frozen_table, self.inputs.past_items(batch)
         encoded = self(table.index_select(0, batch.items), rows_at(table, past), batch, table)
         queries = encoded.queries
-        if encoded.boosts is None and self.prior is None:
+        if encoded.boosts is None and self.prior is None and self.repeat_floor is None:
             return Queries(queries, batch.items[:0], batch.items[:0], queries[:0, 0])
         seen = batch.seen
         boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
-        if encoded.discount:
+        if self.repeat_floor is not None:
             own = queries.index_select(0, seen.prefix) * self.frozen_keys.index_select(0, seen.item)
-            boosts = boosts - encoded.discount * own.sum(1)
+            boosts = boosts + (self.repeat_floor * self.settings.cosine_scale - own.sum(1)).relu()
         if self.prior is not None:  # An item that this session has clicked is in demand.
             boosts = boosts - self.prior.index_select(0, seen.item)
         return Queries(queries, seen.prefix, seen.item, boosts)

@@ -101,6 +101,8 @@ class NetworkSettings(Settings):
     """Deviation of the normal that embeddings start from."""
     cosine_scale: float = Field(12.0, ge=0)
     """Scores are cosines times this. 0: dot products. A small log's default is 10."""
+    repeat_floor: bool = True
+    """Choose on validation a least cosine for the items that are already in the session."""
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""
     whole_sessions: bool = True
@@ -125,6 +127,7 @@ class NetworkSettings(Settings):
         "weight_decay": 0.0,
         "dropout": 0.0,
         "cosine_scale": 0.0,
+        "repeat_floor": False,
         "negatives": 0,
         "whole_sessions": False,
         "recent_last": 0.0,

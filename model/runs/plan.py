@@ -27,8 +27,13 @@ SMALL = 1_000_000
 """With at most this many targets, epochs are cheap."""
 DENSE, DENSE_EPOCHS = 100, 6
 """With this many targets for each item, a network is slow to overfit."""
-DESCRIBED_EPOCHS = 5
-"""So is one whose items have side features, as their own embeddings are then often hidden."""
+FOR_FEATURES = {
+    1: {"hide_ids": 0.1, "epochs": 4},
+    2: {"hide_ids": 0.2, "epochs": 5},
+    3: {"hide_ids": 0.3, "epochs": 5},
+}
+"""By the number of side features. The more there are, the better they stand for a hidden item, and
+the slower a network is to overfit."""
 
 FEW, SOFTER_SCALE = 100_000, 10.0
 """With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
@@ -73,11 +78,11 @@ def make_plan(
 
 def for_size(history: History, targets: int) -> dict[str, Any]:
     """Return a network's defaults that depend on what the training period holds."""
-    values: dict[str, Any] = {}
-    if DENSE * history.item_count <= targets <= SMALL:
+    values = dict(FOR_FEATURES.get(min(len(encoded_features(history)), 3), {}))
+    if targets > SMALL:
+        values.pop("epochs", None)
+    elif targets >= DENSE * history.item_count:
         values["epochs"] = DENSE_EPOCHS
-    elif targets <= SMALL and encoded_features(history):
-        values["epochs"] = DESCRIBED_EPOCHS
     if targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE
     return values

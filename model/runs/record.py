@@ -102,9 +102,9 @@ class Record(Plan, Listing):
             ["visitors", "event_types", "pauses", "bestsellers"], False
         )
         if "dim" in values["settings"]:  # A network.
-            settings["side_features"] = False
+            settings |= {"side_features": False, "repeat_floor": False}
         if values["model"] == "mgmi":
-            settings |= {"repeat_discount": 0.0, "attention_width": 0}
+            settings["attention_width"] = 0
         absent = {"tasks": {}, "build": {}, "event_types": [], "baskets": False, "signals": []}
         return values | absent | {"settings": values["settings"] | settings}
 

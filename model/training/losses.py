@@ -63,7 +63,7 @@ class SoftmaxLoss(nn.Module):
         else:
             of_seen = (rows_at(queries, seen_prefix) * rows_of(keys, seen_item)).sum(-1)
             if encoded.boosts is not None:
-                of_seen = (1 - encoded.discount) * of_seen + encoded.boosts.float()
+                of_seen = of_seen + encoded.boosts.float()
             target_scores = torch.cat([of_seen * batch.tensor(is_repeat), own])
             own_total = segment_logsumexp(
                 torch.cat([of_seen, own]), batch.tensor(prefix), len(batch)

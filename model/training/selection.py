@@ -6,12 +6,14 @@ from pathlib import Path
 from time import perf_counter
 
 import torch
+from torch import Tensor
 
 from mgmi.features.dataset.held_out import HeldOut
 from mgmi.features.dataset.history import History
+from mgmi.features.dataset.targets import Targets
 from mgmi.features.store.store import Store
 from mgmi.model.base import Model, Network
-from mgmi.model.evaluation.metrics import accuracy
+from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.nn.hardware import repeatable
 from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.registry import model_class
@@ -22,6 +24,7 @@ from mgmi.model.training.fine_tuning import by_item, fine_tune_on_later, fine_tu
 
 VALID_TARGETS, VALID_TARGETS_EACH_EPOCH = 60_000, 15_000
 """A larger validation period is scored on a fixed sample of its sessions, with about this many."""
+REPEAT_FLOORS = (-1.0, 0.5, 0.65, 0.8)
 
 
 @dataclass(frozen=True)
@@ -76,13 +79,30 @@ def select_model(
     model.register_forward_pre_hook(watch_the_time)
     valid = validation(store, model, VALID_TARGETS_EACH_EPOCH).targets
     state = train(model, valid, plan.seed, checkpoint)
+    chosen = model
     if model.settings.dwell and model.settings.catch_up_epochs and len(valid):
         other = new_model(plan, model.history, device)
-        if isinstance(other, Network) and fine_tune_on_recent(
-            other, model, state, valid, plan.seed
-        ):
-            return Selection(plan, other, state, model)
-    return Selection(plan, model, state)
+        assert isinstance(other, Network)
+        chosen = other if fine_tune_on_recent(other, model, state, valid, plan.seed) else model
+    if chosen.repeat_floor is not None:
+        model.repeat_floor = choose_repeat_floor(chosen, valid)
+    return Selection(plan, chosen, state, None if chosen is model else model)
+
+
+def choose_repeat_floor(network: Network, valid: Targets) -> Tensor:
+    """Give the network the first floor past which validation gains nothing, and return it.
+
+    Training draws the items of each stored session together. On a sparse log those of a new
+    session lie much further apart, and so the network would rank a repeat too low.
+    """
+    assert network.repeat_floor is not None
+    best, highest = REPEAT_FLOORS[0], -math.inf
+    for floor in REPEAT_FLOORS:
+        network.repeat_floor.fill_(floor)
+        if (metric := selection_metric(accuracy(rank_targets(network, valid)))) < highest:
+            break
+        best, highest = floor if metric > highest else best, metric
+    return network.repeat_floor.fill_(best)
 
 
 def validate(

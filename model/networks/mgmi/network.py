@@ -22,10 +22,6 @@ BLOCK = 4096
 INPUT_SCALE = 4
 """The entries of a unit vector are too small for the layers to start from."""
 
-USUAL_COSINE = 0.7
-"""Where a session's own items start out, in place of their discounted cosines. Training draws a
-stored session's items together, so its cosines would say too little of a new session's."""
-
 
 class GraphWeight(nn.Module):
     """How much a graph term counts for an item: 1, or learned from how many sessions hold it."""
@@ -148,9 +144,7 @@ class Mgmi(Network):
             if settings.shortcut:
                 encoded.queries = encoded.queries + bag_sum(convolved, bags, terms[:, 0].exp())
             if settings.repeat_boost:
-                encoded.discount = settings.repeat_discount
-                usual = encoded.discount * USUAL_COSINE * settings.cosine_scale
-                encoded.boosts = batch.seen.sum(terms[:, 1]) + usual
+                encoded.boosts = batch.seen.sum(terms[:, 1])
         if self.training and settings.kappa:
             encoded.loss = settings.kappa * contrastive_loss(whole.float(), local)
         return encoded

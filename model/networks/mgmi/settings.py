@@ -17,8 +17,8 @@ class MgmiSettings(HeadSettings):
     """Use the M-I encoder. Off: the mean of the clicks guides the attention."""
     heads: int = Field(4, ge=1)
     """Interest channels, the paper's k."""
-    layers: int = Field(0, ge=0, le=8)
-    """Depth of the hypergraph convolution, after the M-G encoder's own step over it."""
+    layers: int = Field(1, ge=0, le=8)
+    """Depth of the hypergraph convolution."""
     line_layers: int = Field(0, ge=0, le=8)
     """Depth of the line graph convolution."""
     neighbours: int = Field(10, ge=1, le=1000)
@@ -39,8 +39,6 @@ class MgmiSettings(HeadSettings):
     """Add the clicks' own vectors to the session's, each with a learned weight."""
     repeat_boost: bool = True
     """Learn a bonus for the items that are already in the session."""
-    repeat_discount: float = Field(0.7, ge=0, le=1)
-    """How far that bonus stands in for such an item's cosine with the session."""
     attention_width: int = Field(32, ge=0, le=4096)
     """Width of the gates that weigh the clicks. 0: Eq. 21-22, at the embeddings' width."""
 
@@ -74,12 +72,12 @@ class MgmiSettings(HeadSettings):
         "no contrast": {"kappa": 0.0},
     }
     additions: ClassVar[dict[str, dict[str, Any]]] = {
-        "with a hypergraph layer": {"layers": 1},
+        "no hypergraph layer": {"layers": 0},
         "with the line graph": {"line_layers": 1},
         "no item encoder": {"side_features": False},
         "no hiding of ids": {"hide_ids": 0.0},
         "no narrow attention": {"attention_width": 0},
-        "no repeat discount": {"repeat_discount": 0.0},
+        "no repeat floor": {"repeat_floor": False},
         "no cached graph": {"cached_graph": False, "negatives": 0},
         "no learned mix": {"learned_mix": False},
         "no last click": {"last_click": False},
