@@ -15,10 +15,11 @@ def info(out: StoreArgument, json: JsonFlag = False) -> None:
     from mgmi.features import Store
     from mgmi.features.store.summary import summary
     from mgmi.model.runs.daily import shown_days
+    from mgmi.model.runs.live import promoted
     from mgmi.model.runs.promotion import succession
 
     found = summary(Store.open(out))
-    found["live"] = next(reversed(succession(out)), None)
+    found["live"] = next(reversed(promoted(out) or succession(out)), None)
     found["daily"] = [day.model_dump(mode="json") for day in shown_days(out)]
     if json:
         print_json(found)

@@ -71,6 +71,15 @@ def test_a_worse_run_is_kept_and_does_not_go_live(out, tea, monkeypatch):
     assert mgmi.promote(out, back=True).path.name == "mgmi"
 
 
+def test_late_rows_alone_give_no_figure_and_still_reach_the_run(out, tea, command):
+    last = tea.days(9, 10).filter(pl.len().over("session_id") > 2).tail(1)
+    last.with_columns(pl.col("time") + pl.duration(seconds=1)).write_csv("late.csv")
+    clicks = len(mgmi.Recommender.load(out).artifacts.model.history.is_target)
+    assert "too few new sessions" in command("update", out, "late.csv").out
+    assert len(mgmi.Recommender.load(out).artifacts.model.history.is_target) == clicks + 1
+    assert mgmi.Store.open(out).sql("FROM daily").is_empty()
+
+
 def test_weights_follow_ids_when_the_store_numbers_all_afresh(out, tea):
     def scores():
         rows = mgmi.Recommender.load(out).recommend(["sku3", "sku20"], 59)
