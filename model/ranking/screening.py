@@ -18,9 +18,9 @@ LEAST_VALUES = 1 << 19
 MOST_ROWS = 64
 """More predictions than this share one reading of the whole table well enough."""
 MOST_UNCLICKED = 1 / 4
-"""Tempering needs the exact scores of all unclicked items, so they must be a small share."""
+"""All unclicked items are scored exactly, so they must be a small share."""
 HEAVIEST = 256
-"""It also needs the total of the others, in which so many are exact."""
+"""Tempering them needs the total of the others, in which so many are exact."""
 
 
 class Screen:
@@ -50,11 +50,18 @@ class Screen:
                 scores = ScreenedScores(self, vectors, unclicked)
                 scores.boost(queries.prefix.numpy(), queries.item.numpy(), queries.boost.numpy())
                 if len(unclicked):
-                    scores.at(np.tile(unclicked, (len(targets), 1)))
-                    scores.at(top_items(scores.matrix, HEAVIEST))
-                    network.temper_unclicked(torch.from_numpy(scores.matrix))
+                    self.level_unclicked(scores)
                 return scores
         return ExactScores(scores_of(network, targets), unclicked)
+
+    def level_unclicked(self, scores: "ScreenedScores") -> None:
+        """Give the items that nobody has clicked the level that `Network.score` gives them."""
+        scores.at(np.tile(scores.unclicked, (len(scores.matrix), 1)))
+        if self.network.prior is not None:
+            scores.matrix += self.network.prior.numpy()
+        else:
+            scores.at(top_items(scores.matrix, HEAVIEST))
+            self.network.temper_unclicked(torch.from_numpy(scores.matrix))
 
 
 class ScreenedScores(ExactScores):

@@ -27,20 +27,24 @@ def test_rough_products_keep_their_bound_and_it_is_tight(count, width):
     assert (off <= bounds).all() and (width == 1 or off[0] > bounds[0] / 2)
 
 
-@pytest.mark.parametrize("unclicked", [False, True])
-def test_screened_lists_are_the_exact_ones(made_up, unclicked, monkeypatch):
+@pytest.mark.parametrize(("unclicked", "features"), [(False, False), (True, False), (True, True)])
+def test_screened_lists_are_the_exact_ones(made_up, unclicked, features, monkeypatch):
     """The keys lie so close together that the rough order is far from the true one."""
     random, items = np.random.default_rng(0), np.arange(1200)
     clicked = items[items % 10 > 0] if unclicked else items
-    model = made_up.model("mgmi", made_up.history(clicked.reshape(-1, 4).tolist(), False))
+    clicks = clicked.repeat(1 + features).reshape(-1, 4)  # Then few new items are in demand.
+    history = made_up.history(clicks.tolist(), features)
+    model, tempered = made_up.model("mgmi", history), unclicked and not features
     model.freeze()
     model.frozen_keys = model.frozen_keys / 30 + model.frozen_keys[1]
     assert not screening.Screen.of(model)
     monkeypatch.setattr(screening, "LEAST_VALUES", 0)
-    exact = Ranker(model, Reranker(Signals(model.history)))
+    exact = Ranker(model, Reranker(Signals(history), model.places_unclicked))
     screened = replace(exact, index=screening.Screen.of(model))
     sessions = [random.choice(clicked, length % 5).tolist() for length in range(30)]
-    targets, blocked = Targets.after(Sessions(made_up.rows(sessions))), random.random(1200) < 0.9
+    sessions[1] = [10]  # It may be an item that nobody has clicked before.
+    targets = Targets.after(Sessions(made_up.rows(sessions)))
+    blocked = random.random(history.item_count) < 0.9
 
     def lists(ranker, k, rerank):
         top, scores = np.empty((30, k), int), np.empty((30, k))
@@ -61,7 +65,7 @@ def test_screened_lists_are_the_exact_ones(made_up, unclicked, monkeypatch):
     for k, rerank in [(3, False), (200, False), (20, True)]:
         (ours, found), (theirs, expected) = lists(screened, k, rerank), lists(exact, k, rerank)
         # Tempering reads rough scores too, which swaps near ties among the re-ranker's candidates.
-        tolerance = (0.05 if unclicked else 2e-3) if rerank else (2e-3 if unclicked else 1e-5)
+        tolerance = (0.05 if tempered else 2e-3) if rerank else (2e-3 if tempered else 1e-5)
         np.testing.assert_allclose(found, expected, atol=tolerance)
         assert ((ours == NONE) == (theirs == NONE)).all()
         assert (ours == theirs).mean() > 0.9  # Near ties may fall either way.
