@@ -1,6 +1,7 @@
 """What the server reads again when it changes: the run, and the stock lists."""
 
 import logging
+import time
 from multiprocessing.sharedctypes import RawArray
 from pathlib import Path
 
@@ -17,6 +18,10 @@ from mgmi.model.serving.recommender import Recommender
 
 log = logging.getLogger("mgmi")
 
+EMPTY_SECONDS = 60
+"""A job that writes to `> stock.csv` leaves it empty until its query ends, so an empty list is
+believed only after so long."""
+
 
 def stamp(path: Path) -> object:
     """Return a value that changes whenever a file, or a file in a folder, does."""
@@ -25,6 +30,14 @@ def stamp(path: Path) -> object:
     except OSError:
         return None
     return [(it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in each]
+
+
+def just_emptied(path: Path) -> bool:
+    try:
+        status = path.stat()
+    except OSError:
+        return False
+    return not status.st_size and time.time() - status.st_ctime < EMPTY_SECONDS
 
 
 class RunSource:
@@ -83,14 +96,22 @@ class Stock:
         """Return the rules whose files have changed, and have stood still since the last call."""
         before, self.seen = self.seen, {rule: stamp(path) for rule, path in self.files.items()}
         return [
-            rule for rule, now in self.seen.items() if before[rule] == now != self.read_at[rule]
+            rule
+            for rule, now in self.seen.items()
+            if before[rule] == now != self.read_at[rule] and not just_emptied(self.files[rule])
         ]
 
     def read(self, rule: str, recommender: Recommender) -> None:
         path = self.files[rule]
         self.read_at[rule] = stamp(path)
-        self.lists[rule] = read_ids(path, recommender.numbers, *self.reading)
-        log.info(f"Read {len(self.lists[rule]):,} ids for --{rule} from {path}.")
+        ids = read_ids(path, recommender.numbers, *self.reading)
+        if stamp(path) != self.read_at[rule]:
+            raise InputError(
+                f"{path} changed while it was being read. Write it under another name, and "
+                "rename it."
+            )
+        self.lists[rule] = ids
+        log.info(f"Read {len(ids):,} ids for --{rule} from {path}.")
 
     def mark(self, recommender: Recommender, anew: bool = False) -> None:
         """Write the marks for a run. With `anew`, the workers of an earlier run keep theirs."""

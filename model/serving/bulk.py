@@ -1,27 +1,16 @@
 """Recommendations for any number of sessions, written as they are made."""
 
-import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from mgmi.features.dataset.sessions import UNKNOWN
 from mgmi.model.progress import progress_bar
 from mgmi.model.serving.recommender import Recommender
 from mgmi.model.serving.rules import Filters
-
-log = logging.getLogger("mgmi")
+from mgmi.model.serving.unknowns import Unknowns
 
 ROWS = 400_000
 """About this many recommendations are held at a time."""
-NOTES = {
-    "skipped": "Skipped {skipped:,} of {clicks:,} clicks, as the run does not know their items.",
-    "strangers": "The run does not know the user of {strangers:,} of {total:,} lists, which are "
-    "those of an anonymous visitor.",
-    "popular": "{popular:,} of {total:,} lists have no known item or user to go on, and hold the "
-    "items that sell now.",
-}
 
 
 def batch_size(k: int) -> int:
@@ -41,7 +30,7 @@ def recommendations(
 
     A batch is as `Recommender.recommend_many` takes it. Its first column names its sessions.
     """
-    vocabulary, counts = recommender.vocabulary, Counter[str]()
+    vocabulary, unknowns = recommender.vocabulary, Unknowns(recommender.vocabulary.history)
     asked = vocabulary.asked(predict)
     filters.log_unknown()
     with progress_bar("Recommending", total) as advance:
@@ -50,15 +39,9 @@ def recommendations(
             targets = vocabulary.targets(sessions, asked)
             best = recommender.best(targets, k, filters)
             yield recommender.table(batch.to_series(0), targets, best, explain)
-            counts["clicks"] += len(sessions.clicks.indices)
-            counts["skipped"] += int((sessions.clicks.indices == UNKNOWN).sum())
-            counts["popular"] += int(best.popular.sum())
-            if sessions.visitors is not None and vocabulary.history.has_visitors:
-                counts["strangers"] += batch["user_id"].filter(sessions.visitors == UNKNOWN).count()
+            unknowns.count(batch, sessions, best.popular)
             advance(len(batch))
-    for name, text in NOTES.items():
-        if counts[name]:
-            log.info(text.format(total=total, **counts))
+    unknowns.log()
 
 
 def user_batches(users: pl.Series, size: int) -> Iterator[pl.DataFrame]:

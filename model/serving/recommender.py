@@ -22,6 +22,7 @@ from mgmi.model.serving.lists import best_lists, rule_out
 from mgmi.model.serving.queries import Clicks, Id, Ids, Query, Vocabulary
 from mgmi.model.serving.reasons import Reasons
 from mgmi.model.serving.rules import Catalog, Filters, Rules
+from mgmi.model.serving.unknowns import Unknowns
 
 
 class Recommendation(TypedDict):
@@ -87,6 +88,9 @@ class Recommender:
             run: A run's folder, or a store for its live run.
             device: "cpu", "cuda" or "auto".
             exact: Score every item, even if the run has an index of its large catalogue.
+
+        Returns:
+            The run, ready to answer.
         """
         opened = Run.open(run)
         artifacts = Artifacts.load(opened, choose_device(device))
@@ -136,9 +140,14 @@ class Recommender:
         Args:
             sessions: A Polars, pandas or Arrow table with a row for each session, as a store's
                 sessions have: `session_id`, a list `items` and, where it is known, `user_id`.
+            k: How many to recommend for each session.
+            predict: A type of event, such as "purchase", to ask what its item will be.
+            explain: Add the columns `reason` and `reason_item_id`.
+            **rules: Those that `recommend` takes. They hold for every session.
 
         Returns:
             A row for each recommendation: `session_id`, `rank`, `item_id`, `score` and `popular`.
+            What the run did not know is logged.
         """
         frame = pl.DataFrame(arrow_table(sessions, "the sessions must be a data frame"))
         if "session_id" not in frame.columns or not isinstance(frame.schema.get("items"), pl.List):
@@ -150,7 +159,10 @@ class Recommender:
         filters.log_unknown()
         log, asked = self.vocabulary.sessions_in(frame), self.vocabulary.asked(predict)
         targets = self.vocabulary.targets(log, asked)
-        return self.table(frame["session_id"], targets, self.best(targets, k, filters), explain)
+        best, unknowns = self.best(targets, k, filters), Unknowns(self.vocabulary.history)
+        unknowns.count(frame, log, best.popular)
+        unknowns.log()
+        return self.table(frame["session_id"], targets, best, explain)
 
     @property
     def user_ids(self) -> pl.Series:
@@ -158,7 +170,15 @@ class Recommender:
         return self.artifacts.user_ids.drop_nulls()
 
     def details(self, items: Ids) -> pl.DataFrame:
-        """Return the title, category, price and price level of those items that the run knows."""
+        """Look items up in the run's catalogue.
+
+        Args:
+            items: Their ids. One that the run does not know is left out.
+
+        Returns:
+            A row for each, in the given order: `item_id`, `title`, `category_id`, `price` and
+            `price_level`.
+        """
         return self.artifacts.items.select(ITEM_COLUMNS)[self.vocabulary.known(items)]
 
     @cached_property

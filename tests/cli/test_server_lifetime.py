@@ -18,7 +18,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import mgmi
-from mgmi.cli.server import batching, create_app, supervisor, worker
+from mgmi.cli.server import batching, create_app, sources, supervisor, worker
+from mgmi.features.errors import InputError
 
 HEAD = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n"
 
@@ -160,6 +161,28 @@ def test_stock_lists_are_read_again_and_a_worker_is_replaced(served, boutique, t
         assert listed(client) == {"2", "4"}
 
     served(scenario, boutique.run.path, workers=1, only=only, exclude=exclude)
+
+
+def test_a_stock_list_that_is_being_written_is_not_believed(boutique, tmp_path, monkeypatch):
+    path, read_ids = tmp_path / "only.csv", sources.read_ids
+    path.write_text("1\n2\n")
+    stock = sources.Stock({"only": path}, None, "utf-8")
+    stock.read("only", boutique)
+    path.write_text("")
+    assert stock.changed() == stock.changed() == []
+    monkeypatch.setattr(sources, "EMPTY_SECONDS", -1)
+    assert stock.changed() == ["only"]
+
+    def overtaken(*arguments):
+        ids = read_ids(*arguments)
+        path.write_text("3\n4\n")
+        return ids
+
+    monkeypatch.setattr(sources, "read_ids", overtaken)
+    with pytest.raises(InputError, match="changed while it was being read"):
+        stock.read("only", boutique)
+    assert stock.lists == {"only": ["1", "2"]}
+    assert [stock.changed(), stock.changed()] == [[], ["only"]]
 
 
 def test_connections_are_bounded_in_number_and_in_time(served, boutique, monkeypatch):

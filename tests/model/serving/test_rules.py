@@ -133,7 +133,9 @@ def test_unknown_names_in_rules_are_reported(boutique, caplog):
     unknown = {"only": ["x"], "exclude": ["99"], "categories": ["Hats"]}
     assert boutique.recommend("3", **rules).unknown_in_rules == unknown
     assert boutique.recommend("3", only=[1]).unknown_in_rules == {}
-    boutique.recommend_many(pl.DataFrame({"session_id": [1], "items": [["3"]]}), **rules)
+    caplog.set_level("INFO", "mgmi")
+    boutique.recommend_many(pl.DataFrame({"session_id": [1], "items": [["3", "x"]]}), **rules)
+    assert "Skipped 1 of 2 clicks" in caplog.text
     assert 'does not know "Hats", in categories' in caplog.text
 
 
