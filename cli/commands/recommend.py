@@ -144,6 +144,8 @@ def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
         note(unknown_note(f"--{rule}", names))
     if result.unknown:
         note(f"Skipped, as the run does not know them: {', '.join(result.unknown)}")
+    if result.unknown_events:
+        note(unknown_note("--item-events", result.unknown_events))
     if result.unknown_user:
         note("The run does not know this user, so the answer is for an anonymous visitor.")
     if result.popular:

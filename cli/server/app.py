@@ -94,6 +94,8 @@ def create_app(
             "unknown": result.unknown,
             "unknown_in_rules": result.unknown_in_rules,
         }
+        if result.unknown_events:
+            answer["unknown_events"] = result.unknown_events
         if "user_id" in given:
             answer["unknown_user"] = result.unknown_user
         return Response(to_json(answer), media_type=JSONResponse.media_type)

@@ -68,6 +68,9 @@ class Answer(BaseModel):
     unknown_in_rules: dict[str, list[str]] = Field(
         description="What only, exclude and categories name that the run does not know."
     )
+    unknown_events: list[str] | None = Field(
+        None, description="The clicks' types that the run has not learned, if there are any."
+    )
     unknown_user: bool | None = Field(
         None, description="With a user_id: it is unknown, and was ignored."
     )

@@ -6,9 +6,9 @@ from mgmi.etl.reading.columns import Column
 from mgmi.etl.reading.files import InputFile
 from mgmi.etl.reading.missing import NO_ITEM, known
 from mgmi.etl.sources.log import Log, among, define_log, logged_titles, times
+from mgmi.features.dataset.sessions import GA4_EVENTS
 from mgmi.features.errors import InputError
 
-EVENTS = {"view_item": "view", "add_to_cart": "cart", "purchase": "purchase"}
 SHARED_IDS = 0.5
 """The least share of the carted or bought items that should also have been viewed."""
 NAMES = "items.item_name"
@@ -30,15 +30,15 @@ def read(job: Job, files: list[InputFile]) -> Log:
     }
     # From here on, events go by their short names, whichever the user gave.
     short_names = {
-        key: [EVENTS.get(name, name) for name in getattr(settings, key)]
+        key: [GA4_EVENTS.get(name, name) for name in getattr(settings, key)]
         for key in ("events", "target_events")
     }
     job.settings = settings.model_copy(update=short_names)
-    ours = {short: name for name, short in EVENTS.items()}
-    chosen = [ours.get(name.lower(), name) for name in settings.events] or list(EVENTS)
+    ours = {short: name for name, short in GA4_EVENTS.items()}
+    chosen = [ours.get(name.lower(), name) for name in settings.events] or list(GA4_EVENTS)
     loaded = job.load(job.layouts(files, columns), columns, among("event", chosen))
     job.engine.table("products", step("ga4_products"))
-    renamed = " ".join(f"WHEN '{name}' THEN '{short}'" for name, short in EVENTS.items())
+    renamed = " ".join(f"WHEN '{name}' THEN '{short}'" for name, short in GA4_EVENTS.items())
     define_log(
         job,
         times(job, "products", "time_text"),

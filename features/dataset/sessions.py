@@ -21,6 +21,8 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 
 Index = slice | NDArray[Any]
+GA4_EVENTS = {"view_item": "view", "add_to_cart": "cart", "purchase": "purchase"}
+"""What a store and its runs call Google Analytics' types of event."""
 
 
 @dataclass(frozen=True)

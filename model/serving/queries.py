@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from mgmi.features.dataset.csr import Csr, offsets_of
-from mgmi.features.dataset.sessions import NO_EVENT, NO_TIME, SECOND, UNKNOWN, Sessions
+from mgmi.features.dataset.sessions import GA4_EVENTS, NO_EVENT, NO_TIME, SECOND, UNKNOWN, Sessions
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.dataset.visitors import FUTURE
 from mgmi.features.errors import InputError
@@ -50,6 +50,8 @@ class Query(NamedTuple):
     events: list[int]
     times: list[int]
     visitor: int
+    unknown_events: list[str]
+    """The types that the clicks name, and that the run has not learned."""
 
 
 class Listed(NamedTuple):
@@ -75,6 +77,7 @@ class Vocabulary:
         kept = [] if self.history.baskets else record.build.get("events", [])
         self.kept_events = {name.lower() for name in kept}
         """If the build kept only some types, a click of another one is skipped here too."""
+        self.renamed_events = GA4_EVENTS if record.source == "ga4" else {}
 
     @cached_property
     def users(self) -> dict[str, int]:
@@ -85,6 +88,11 @@ class Vocabulary:
         """The commonest type of event, which a click that names none is taken to have."""
         events = self.history.log.events
         return NO_EVENT if events is None else int(np.bincount(events)[1:].argmax()) + 1
+
+    def event_name(self, given: object) -> str:
+        """Return the run's name for a type of event, or "" for none."""
+        name = str(given or "").lower()
+        return self.renamed_events.get(name, name)
 
     def known(self, items: Ids) -> list[int]:
         return self.listed(items).items.tolist()
@@ -101,7 +109,7 @@ class Vocabulary:
         visitor = UNKNOWN
         if user_id is not None:
             visitor = self.users.get(id_text(user_id, self.users, "user_id"), UNKNOWN)
-        query = Query([], [], [], [], visitor)
+        query = Query([], [], [], [], visitor, [])
         many = isinstance(clicks, Iterable) and not isinstance(clicks, str | bytes | Mapping)
         for click in clicks if many else [clicks]:  # type: ignore[union-attr]
             item, event, time = click, "", NO_TIME
@@ -111,9 +119,12 @@ class Vocabulary:
                         f"a click has the keys {', '.join(map(str, click))[:80]}. Give it item_id, "
                         "and any of event and time."
                     )
-                item, event = click["item_id"], str(click.get("event") or "").lower()
+                item, event = click["item_id"], self.event_name(click.get("event"))
                 time = self.microseconds(click.get("time"))
             kept = not event or not self.kept_events or event in self.kept_events
+            types = self.history.event_types
+            if not kept or (event and types and event not in types):
+                query.unknown_events.append(event)
             if kept and item is not None:
                 query.ids.append(id_text(item, self.items))
                 query.items.append(self.items.get(query.ids[-1], UNKNOWN))
@@ -144,6 +155,7 @@ class Vocabulary:
         events = times = visitors = None
         if "event" in clicks.columns:
             names = clicks["event"].cast(pl.String).str.to_lowercase().fill_null("")
+            names = names.replace(self.renamed_events)
             numbers = {name: self.history.event_number(name) for name in ["", *names.unique()]}
             events = names.replace_strict(numbers, return_dtype=pl.Int8).to_numpy()
         if "time" in clicks.columns:
@@ -173,11 +185,11 @@ class Vocabulary:
         """Return the number of the type of event to predict."""
         if predict is None:
             return NO_EVENT
-        types = self.history.event_types
-        if predict.lower() not in (*types, *["purchase"] * self.history.baskets):
+        name, types = self.event_name(predict), self.history.event_types
+        if name not in (*types, *["purchase"] * self.history.baskets):
             learned = f"It has: {', '.join(types)}." if types else "It learned no event types."
             raise InputError(f'this run cannot predict "{predict[:40]}". {learned}')
-        return self.history.event_number(predict.lower())
+        return self.history.event_number(name)
 
     def microseconds(self, time: object) -> int:
         """Read a time. One that names no zone is in the build's."""

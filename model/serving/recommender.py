@@ -40,6 +40,9 @@ class Recommendations(list[Recommendation]):
 
     unknown: list[str]
     """The given items that the run does not know. They were skipped."""
+    unknown_events: list[str]
+    """The given types of event that the run has not learned. Their clicks count as of no type, or
+    were skipped if the build kept only other types."""
     unknown_in_rules: dict[str, list[str]]
     """For `only`, `exclude` and `categories`: what they name that the run does not know, if any."""
     unknown_user: bool
@@ -222,6 +225,7 @@ class Recommender:
                     each["reason"], each["reason_item_id"] = reason
             query = request.query
             result.unknown = list(dict.fromkeys(i for i in query.ids if i not in self.numbers))
+            result.unknown_events = list(dict.fromkeys(query.unknown_events))
             result.unknown_in_rules = dict(request.filters.unknown)
             result.unknown_user = request.names_user and query.visitor == UNKNOWN
             result.popular = bool(best.popular[row])

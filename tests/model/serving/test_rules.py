@@ -139,6 +139,23 @@ def test_unknown_names_in_rules_are_reported(boutique, caplog):
     assert 'does not know "Hats", in categories' in caplog.text
 
 
+def test_a_type_of_event_is_understood_or_reported(boutique):
+    def after(run, event, **asked):
+        return run.recommend(["3", {"item_id": "4", "event": event}], **asked)
+
+    assert after(boutique, "add_to_cart") == after(boutique, None) != after(boutique, "Cart")
+    assert after(boutique, "add_to_cart").unknown_events == ["add_to_cart"]
+    assert after(boutique, "Cart").unknown_events == after(boutique, None).unknown_events == []
+
+    record = boutique.run.record.model_copy(update={"source": "ga4"})
+    ga4 = Recommender(replace(boutique.run, record=record), boutique.artifacts)
+    expected = after(boutique, "cart", predict="view")
+    assert after(ga4, "add_to_cart", predict="view_item") == expected
+    clicks = [{"item_id": "3", "event": None}, {"item_id": "4", "event": "add_to_cart"}]
+    table = ga4.recommend_many(pl.DataFrame({"session_id": [1], "items": [clicks]}), predict="view")
+    assert table["score"].to_list() == pytest.approx([row["score"] for row in expected], abs=1e-4)
+
+
 @pytest.fixture(scope="module")
 def grocer(tmp_path_factory):
     """Orders, with no catalogue. Jam goes with bread, and bags with anything."""
