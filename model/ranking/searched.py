@@ -66,7 +66,8 @@ class SearchedScores(Scores):
         """Return `depth` good items for one prediction, from `count` allowed ones of a group."""
 
     def block(self, blocked: NDArray[np.bool_], rows: NDArray[np.int64] | None = None) -> None:
-        self.blocks.append((blocked, self.rows if rows is None else rows))
+        # The marks are read several times, and a server's stock list may change in between.
+        self.blocks.append((blocked.copy(), self.rows if rows is None else rows))
 
     def exclude(self, items: Csr) -> None:
         keys = items.owners() << 32 | items.indices

@@ -1,6 +1,7 @@
 import logging
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,6 +109,15 @@ def test_items_that_features_place_have_their_exact_scores(rankers, targets, mon
     monkeypatch.setitem(model._buffers, "prior", (model.popularity == 0) * -1.5)
     exact, found = (answers(each, targets, 5, None, False)[1] for each in rankers)
     assert np.isclose(exact, found, atol=1e-4).mean() > 0.98
+
+
+def test_a_stock_list_that_changes_during_an_answer_does_not_spoil_it():
+    selling = SimpleNamespace(fallback=np.float32([3, 2, 1]))
+    catalogue = SimpleNamespace(bestsellers=np.int32([0, 1, 2]), network=selling)
+    scores, blocked = searched.BestsellerScores(catalogue, [None]), np.array([True, False, False])
+    scores.block(blocked)
+    blocked[:] = True
+    assert scores.at(np.int32([[0, 1, 2]])).tolist() == [[-np.inf, 2, 1]]
 
 
 def test_a_search_reads_only_some_clusters_and_evaluation_none(rankers, targets, monkeypatch):
