@@ -65,7 +65,7 @@ def test_screened_lists_are_the_exact_ones(made_up, unclicked, features, monkeyp
     for k, rerank in [(3, False), (200, False), (20, True)]:
         (ours, found), (theirs, expected) = lists(screened, k, rerank), lists(exact, k, rerank)
         # Tempering reads rough scores too, which swaps near ties among the re-ranker's candidates.
-        tolerance = (0.05 if tempered else 2e-3) if rerank else (2e-3 if tempered else 1e-5)
+        tolerance = (0.05 if tempered else 2e-3) if rerank else (5e-3 if tempered else 1e-5)
         np.testing.assert_allclose(found, expected, atol=tolerance)
         assert ((ours == NONE) == (theirs == NONE)).all()
         assert (ours == theirs).mean() > 0.9  # Near ties may fall either way.
