@@ -31,6 +31,7 @@ from mgmi.model.serving.recommender import Recommendations, Recommender
 
 IDS_AT_A_TIME = 1000
 """Other requests get a turn after so many ids of a long list."""
+CLICK_FORMS = 'Input should be an id, or as {"item_id": "7", "event": "view", "time": 1720882800}'
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
 REFUSALS = {
     401: "A user_id came without the right token.",
@@ -215,7 +216,9 @@ async def read_request(request: Request) -> dict[str, Any]:
     except ValidationError as error:
         fault = first_fault(error)
         place = ".".join(fault.path[:2])[:80] or "the body"
-        raise HTTPException(422, f"{place}: {fault.message}. See /docs.") from None
+        # pydantic would name only the first of the forms that a click may take.
+        message = CLICK_FORMS if fault.path[2:] and fault.path[0] == "items" else fault.message
+        raise HTTPException(422, f"{place}: {message}. See /docs.") from None
     given = {name: value for name, value in vars(parsed).items() if value is not None}
     return given | {"items": [vars(each) if type(each) is Click else each for each in parsed.items]}
 

@@ -98,7 +98,7 @@ def test_clients_at_once_get_their_own_answers(server, recommender):
         ({"items": [{"item_id": 1, "time": "noon"}]}, "unreadable"),
         ({"items": ["7", None]}, "items.1: "),
         ({"items": [], "exlude": []}, "exlude: "),
-        ({"items": [{"item": 1}]}, "items.0: "),
+        ({"items": [{"item": 1}]}, 'items.0: Input should be an id, or as {"item_id"'),
         ({"items": ["\ud800"]}, "Invalid JSON"),
         (b"", "Invalid JSON"),
         (b"\xff", "Invalid JSON"),
