@@ -137,7 +137,8 @@ def write_manifest(
         baskets=log.baskets,
         reading=describe_reading(job, log, draft),
         attributes=attributes,
-        notes=job.notes,
+        # The note on malformed rows quotes one, which may be a forgotten user's.
+        notes=[n for n in job.notes if not (job.forgotten.digests and n.startswith("Malformed"))],
         files={str(path.relative_to(draft)): checksum(path) for path in written},
         versions={name: version(name) for name in ["mgmi", "duckdb", "polars"]}
         | {"python": platform.python_version()},

@@ -57,7 +57,8 @@ def sentences(done: "Update", out: Path) -> list[str]:
             f"{day.gain:+.2f} ± {day.margin:.2f}."
         )
     elif done.run and done.events:
-        lines.append("There were too few new sessions to judge the new run by.")
+        purpose = "to judge the new run by" if day else "for a daily figure"
+        lines.append(f"There were too few new sessions {purpose}.")
     if done.run is None:
         lines.append(f"There is no run to update. Make one with mgmi fit {out} --all-data.")
     elif done.promoted:

@@ -47,6 +47,8 @@ class Loaded:
     """Whether a row of a file holds several items."""
     marks: frozenset[str] = MARKS
     """The marks that any file's values may hold."""
+    aliases: list[set[str]] = field(default_factory=list)
+    """For each file, the wanted columns that it has."""
 
     @classmethod
     def of(cls, layouts: Sequence[Layout], columns: dict[str, Column]) -> Self:
@@ -55,7 +57,9 @@ class Loaded:
         loaded.marks = frozenset(mark for layout in layouts for mark in layout.marks)
         for layout in layouts:
             header = layout.header
-            for alias in pick(columns, header, layout.file.name, layout.repeated):
+            picked = pick(columns, header, layout.file.name, layout.repeated)
+            loaded.aliases.append(set(picked))
+            for alias in picked:
                 loaded.found.setdefault(alias, columns[alias].name_in(header) or alias)
         return loaded
 

@@ -21,7 +21,7 @@ from mgmi.etl.sources.log import Log
 from mgmi.etl.transforms.cleaning import drop_overlap
 from mgmi.etl.transforms.journal import drop_forgotten
 from mgmi.etl.transforms.ties import row_order
-from mgmi.etl.updating.checks import check_catalog, check_events, check_shape
+from mgmi.etl.updating.checks import check_catalog, check_columns, check_events, check_shape
 from mgmi.etl.updating.inputs import new_files, read_listing
 from mgmi.etl.updating.kept import kept_state, open_journal
 from mgmi.features.errors import InputError
@@ -69,7 +69,8 @@ def add_files(
         job.dropped = dict(Counter(state.dropped) + Counter(job.dropped))
         job.forgotten = Forgotten.of(store.path)
         if new:
-            check_shape(job, log, new)
+            check_shape(log, new)
+            check_columns(job, log, new, force)
             add_offers(job, log, new)
             log.catalog = with_facts(log.catalog, new.catalog)
         if listing:
@@ -82,7 +83,7 @@ def add_files(
         if not events and facts_of(log.catalog) == facts_of(earlier_catalog):
             return None
         if events and not force:
-            check_events(job, log, files[0].name)
+            check_events(job, log)
         join_journal(job, log, bool(new))
         make_sessions(job, log, draft)
         added = f"SELECT session_num FROM sessions WHERE first_row >= {first_row} ORDER BY 1"

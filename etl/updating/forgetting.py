@@ -1,5 +1,6 @@
 """Taking users out of a store's tables, arrays and journal. Splits and item numbers stay."""
 
+import logging
 import shutil
 from contextlib import closing
 from dataclasses import dataclass
@@ -50,6 +51,13 @@ def remove_users(store: Store, draft: Path, user_ids: list[str]) -> Removed:
         sessions = engine.frame("FROM gone")
         owners = " UNION ".join(f"SELECT user_id FROM {t}" for t in ("gone", "visits", "users"))
         found = engine.frame(f"FROM forgotten SEMI JOIN ({owners}) USING (user_id)")["user_id"]
+        if not engine.value(
+            f"SELECT count(user_id) FROM ({owners} UNION SELECT user_id FROM sessions)"
+        ):
+            logging.getLogger("mgmi").warning(
+                f"{store.path} has no users' ids, so no session could be told as theirs. If the "
+                "log names users, build it again with --overwrite and --user COLUMN."
+            )
         words = [*user_ids, *sessions["session_id"]]
         notes = [note for note in manifest.notes if not any(word in note for word in words)]
         if len(found) or notes != manifest.notes:

@@ -49,6 +49,8 @@ class Origin(Frozen):
     """The whole fit from which an updated run descends."""
 
     fit: str
+    finished_at: AwareDatetime
+    """Once a fit is pruned, a later one may take its name."""
     sessions: int
     """Those that it learned from."""
     test_p20: float | None

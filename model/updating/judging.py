@@ -67,7 +67,7 @@ def gain_of(new: Ranks, live: Ranks) -> tuple[float, float] | tuple[None, None]:
 
 def drift(origin: Origin, days: list[Day], sessions: int) -> str | None:
     """Return why a whole fit is now worthwhile, if it is."""
-    days = [day for day in days if day.fit == origin.fit]
+    days = [day for day in days if day.fit == origin.fit and day.updated_at > origin.finished_at]
     week = max(1, min(WEEK, len(days) // 2))
     if len(days) > 1 or (days and origin.test_p20 is not None):
         then, then_margin = pooled(days[:week]) if origin.test_p20 is None else (origin.test_p20, 0)

@@ -37,10 +37,7 @@ class Successor:
     record: Record
     day: Day | None
     """None if there was no new session to score."""
-
-    @property
-    def is_no_worse(self) -> bool:
-        return self.day is None or self.day.promoted
+    is_no_worse: bool = True
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,12 @@ class Predecessor:
     def origin(self) -> Origin:
         record, sessions = self.run.record, self.artifacts.model.history.sessions.rows
         test_p20 = record.test.get("P@20") if record.test else None
-        return record.origin or Origin(fit=self.run.path.name, sessions=sessions, test_p20=test_p20)
+        return record.origin or Origin(
+            fit=self.run.path.name,
+            finished_at=record.finished_at,
+            sessions=sessions,
+            test_p20=test_p20,
+        )
 
 
 @training_resources()
@@ -99,6 +101,8 @@ def write_successor(
     recent = unlearned(known, history)
     new = added[recent[added]]
     figure, held = Ranks.of(ranker, history, to_score(history, new)), to_hold_back(history, new)
+    if len(held) < 2:  # A few late rows must not carry in, unjudged, a day that was turned down.
+        held = to_hold_back(history, np.flatnonzero(recent))
 
     model, moments, effort = ranker.model, live.carried.moments, effort_for(history, recent)
     # The models are compared bare: the re-rankers' weights stay, and would only hide a fault.
@@ -125,10 +129,11 @@ def write_successor(
         valid=accuracy(judged.ranks),
         seconds=perf_counter() - start,
     )
-    if not len(figure.ranks):
-        return Successor(record, None)
-    scores, interval = accuracy(figure.ranks), intervals(figure.ranks, figure.sessions)["P@20"]
     gain, margin = gain_of(judged, earlier)
+    is_no_worse = gain is None or margin is None or gain + margin >= 0
+    if not len(figure.ranks):
+        return Successor(record, None, is_no_worse)
+    scores, interval = accuracy(figure.ranks), intervals(figure.ranks, figure.sessions)["P@20"]
     times = None if history.started_at is None else history.started_at[new]
     day = Day(
         day=None if times is None else moment(np.median(times)).date(),
@@ -144,9 +149,9 @@ def write_successor(
         new_run=record.name,
         gain=gain,
         margin=margin,
-        promoted=gain is None or margin is None or gain + margin >= 0,
+        promoted=is_no_worse,
     )
-    return Successor(record, day)
+    return Successor(record, day, is_no_worse)
 
 
 def with_catalog(

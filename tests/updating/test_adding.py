@@ -90,6 +90,7 @@ BROKEN = {
     "neither the store nor a catalogue": lambda log: log.with_columns(pl.col("item_id") + "x"),
     "lie around 2034-03": lambda log: log.with_columns(TIME.dt.offset_by("10y")),
     "lie around 2023-03": lambda log: log.with_columns(TIME.dt.offset_by("-1y")),
+    'no column "user_id"': lambda log: log.drop("user_id"),
     "only one of them has times": lambda log: log.drop("time"),
     "only one of them has session ids": lambda log: log.drop("session_id"),
 }
@@ -101,6 +102,28 @@ def test_a_broken_export_changes_nothing(message, out, tea, command, contents):
     BROKEN[message](tea.days(10, 11)).write_csv("day.csv")
     assert message in command("update", out, "day.csv", code=2).err
     assert contents(out) == before
+
+
+@pytest.mark.parametrize("message", list(BROKEN)[:4])
+def test_the_next_days_file_does_not_carry_a_broken_one_in(message, tea, tmp_path):
+    out = mgmi.build("events", tea.days(0, 1), tmp_path / "out").path
+    (raw := tmp_path / "exports").mkdir()
+    tea.days(1, 2).write_csv(raw / "1.csv")
+    BROKEN[message](tea.days(2, 3).head(50)).write_csv(raw / "2.csv")
+    with pytest.raises(mgmi.InputError, match=f"2.csv .*{message}"):
+        mgmi.update(out, raw)
+
+
+def test_a_backlog_is_judged_file_by_file(tea, tmp_path):
+    """Each file follows on from the last, though the third is far from the store."""
+    out, raw = mgmi.build("events", tea.days(0, 1), tmp_path / "out").path, tmp_path / "raw"
+    raw.mkdir()
+    for n, item in enumerate(
+        pl.col("item_id").str.replace(new, "new") for new in ["u[12]", "u[1-3]", "u[1-4]"]
+    ):
+        day = tea.days(n + 1, n + 2).with_columns(item, TIME.dt.offset_by(f"{50 * n + 50}d"))
+        day.write_csv(raw / f"{n}.csv")
+    assert mgmi.update(out, raw).events
 
 
 def test_new_items_pass_with_their_catalogue_or_by_force(tea, tmp_path):

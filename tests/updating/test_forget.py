@@ -91,6 +91,11 @@ def test_they_stay_out_of_updates_and_rebuilds(tea, user, tmp_path):
     ).filter(pl.len().over("session_id") > 1)
     words = [user, *day.filter(user_id=user)["session_id"]]
     assert mgmi.update(out, day).events and mentions(out, *words) == []
+    (torn := tmp_path / "torn.csv").write_text(
+        f"{tea.days(11, 12).write_csv()}s,{user},1,2,3,4,5,6\n"
+    )
+    assert mgmi.update(out, torn).events and mentions(out, user) == []
+    torn.unlink()
     mgmi.build("events", tea.log, out, overwrite=True)
     again = mgmi.build(None, tea.days(9, 11), tmp_path / "again", config=out).path
     assert mentions(tmp_path, *words, "not-yet-seen") == [] and (again / "forgotten.json").exists()
@@ -104,6 +109,14 @@ def test_a_stranger_under_the_same_session_id_stays(tea, user, tmp_path):
     mgmi.forget(out, user)
     journal = pl.read_parquet(out / "journal" / "clicks.parquet")
     assert len(journal) == len(log.filter(pl.col("user_id") != user)) and not mentions(out, user)
+
+
+def test_a_store_whose_users_pass_for_sessions_says_how_to_forget(tea, user, command):
+    log = tea.days(0, 10).select("item_id", "time", who="user_id")
+    out = mgmi.build("events", log, "out", session=["who"]).path
+    assert "--user COLUMN" in command("forget", out, user).err
+    mgmi.build("events", log, out, session=["who"], user="who", overwrite=True)
+    assert not mentions(out, user)
 
 
 def test_format_1(tmp_path):

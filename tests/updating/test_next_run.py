@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 import mgmi
 from mgmi.model.registry import MODELS
 from mgmi.model.runs.daily import Day
 from mgmi.model.runs.record import Origin
-from mgmi.model.updating import learning
+from mgmi.model.updating import learning, successor
 from mgmi.model.updating.judging import Ranks, drift, gain_of
 
 ROOT = Path(__file__).parents[2]
@@ -60,9 +61,16 @@ def test_a_new_item_and_a_new_visitor_are_known_the_next_day(out, tea):
 
 
 def test_a_worse_run_is_kept_and_does_not_go_live(out, tea, monkeypatch):
+    def unlearn(model, moments, *_):
+        model.item_embedding.weight.data.normal_(0, 99, generator=torch.Generator().manual_seed(0))
+        model.freeze()
+        return moments
+
     with monkeypatch.context() as patch:
-        patch.setattr(learning, "RATE", 3000.0)
+        patch.setattr(successor, "learn", unlearn)
         done = mgmi.update(out, tea.days(10, 11))
+        late = tea.days(10, 11).tail(1).with_columns(pl.col("time") + pl.duration(seconds=1))
+        assert not mgmi.update(out, late).promoted
     assert done.daily.gain + done.daily.margin < 0 and not done.promoted
     assert mgmi.Run.open(out).path.name == "mgmi" and mgmi.Run.open(done.run)
     # The next update starts from the live run again, and learns both days.
@@ -187,5 +195,9 @@ def test_drift(figures, test_p20, sessions, reason):
     same = {"day": None, "updated_at": datetime.now(UTC), "run": "a", "fit": "a", "new_run": "b"}
     same |= {"sessions": 9, "targets": 99, "mrr20": 1, "gain": 0, "margin": 0, "promoted": True}
     days = [Day(p20=p20, p20_low=p20 - 2, p20_high=p20 + 2, **same) for p20 in figures]
-    found = drift(Origin(fit="a", sessions=100, test_p20=test_p20), days, sessions)
+    # A pruned fit had the same name, and better days.
+    fitted = datetime(2024, 1, 1, tzinfo=UTC)
+    pruned = [days[0].model_copy(update={"p20": 90, "updated_at": fitted.replace(2023)})] * 7
+    origin = Origin(fit="a", finished_at=fitted, sessions=100, test_p20=test_p20)
+    found = drift(origin, pruned + days, sessions)
     assert found is None if reason is None else reason in found
