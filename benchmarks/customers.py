@@ -42,8 +42,9 @@ def customers(store):
     anonymous = store(f"{WHOLESALER}+anonymous", lambda log: pl.read_parquet(log).drop("user_id"))
     show(f"{WHOLESALER}, without its user column", default_run(anonymous).record.test)
 
-    recommender = mgmi.Recommender.load(default_run(store(SHOP)))
-    targets = store(SHOP).sql(PURCHASES).with_row_index("session_id")
+    earlier = store(f"{SHOP}+purchases", split="60/10/30")  # Its last tenth has few purchases.
+    recommender = mgmi.Recommender.load(default_run(earlier))
+    targets = earlier.sql(PURCHASES).with_row_index("session_id")
     for predict in (None, "purchase"):
         lists = recommender.recommend_many(targets, predict=predict, include_last=True)
         ranks = lists.join(targets, on="session_id").filter(pl.col("item_id") == pl.col("bought"))

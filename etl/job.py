@@ -44,6 +44,8 @@ class Job:
     condition: str = ""
     """`--where`, as SQL over the table `raw`."""
     forgotten: Forgotten = field(default_factory=Forgotten)
+    zero_is_guest: dict[str, bool] = field(default_factory=dict)
+    """For each column in which the id 0 has been met, whether it stands for nobody."""
     is_update: bool = False
     """Whether the files add to a store, which may describe their items already."""
 

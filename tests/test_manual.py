@@ -53,7 +53,7 @@ def test_the_readmes_commands(command):
 def test_the_readmes_command_for_an_export(command):
     log = pl.read_csv(ROOT / "data" / "events" / "log.csv", infer_schema=False)
     log.select(visit="session_id", sku="item_id", created="time").write_csv("clicks.csv")
-    [words] = [words[1:] for words in commands(README, "text") if words[0] == "mgmi"]
+    [words] = [words[1:] for words in commands(README, "text") if words[1:3] == ["etl", "events"]]
     command(*words)
     assert set(Store.open("out").items["item_id"]) == set(log["item_id"])
 

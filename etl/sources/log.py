@@ -122,12 +122,12 @@ def without_guests(job: Job, column: str, of_users: bool = True) -> str:
     A user may also be such a word at any domain, as guest@example.com.
 
     0 may be one of them, or the first of ids that count up. It is nobody if it is far the busiest
-    and 1 is missing; among users, either sign is enough.
+    and 1 is missing; among users, either sign is enough. An update keeps the first verdict.
     """
     is_guest = among(f"split_part({column}, '@', 1)" if of_users else column, [*GUESTS, "0"])
     found = job.engine.fetch(f"SELECT DISTINCT {column} FROM raw WHERE {is_guest}")
     guests = sorted(name for (name,) in found if name != "0")
-    if ("0",) in found:
+    if ("0",) in found and column not in job.zero_is_guest:
         rows = f"SELECT {column} AS id, count(*) AS events FROM raw GROUP BY 1"
         [(of_zero, of_one, most)] = job.engine.fetch(
             "SELECT max(CASE WHEN id = '0' THEN events END), "
@@ -135,7 +135,8 @@ def without_guests(job: Job, column: str, of_users: bool = True) -> str:
             f"max(CASE WHEN id <> '0' THEN events END) FROM ({rows}) AS counted"
         )
         signs = [not of_one, most is not None and of_zero > 1.5 * most]
-        guests += ["0"] * (any(signs) if of_users else all(signs))
+        job.zero_is_guest[column] = any(signs) if of_users else all(signs)
+    guests += ["0"] * (("0",) in found and job.zero_is_guest[column])
     if guests:
         job.note(f'The id "{guests[0]}" is taken for a guest\'s, and so joins no events.')
     return known(column, (*MISSING, *guests))

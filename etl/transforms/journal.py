@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import polars as pl
+from pydantic import Field
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
@@ -49,6 +50,7 @@ class State(Frozen):
     date_order: Literal["dmy", "mdy"] | None
     """How dates such as 03/04/2024 were read. One day's file may not settle it."""
     repriced: list[str]
+    zero_is_guest: dict[str, bool] = Field(default_factory=dict)
 
 
 def write_journal(job: Job, log: Log, folder: Path) -> None:
@@ -79,6 +81,7 @@ def write_journal(job: Job, log: Log, folder: Path) -> None:
         dropped=job.dropped,
         date_order=log.date_order,
         repriced=log.repriced,
+        zero_is_guest=job.zero_is_guest,
     )
     (folder / STATE).write_bytes(state.model_dump_json(indent=2).encode())
 

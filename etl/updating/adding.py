@@ -63,6 +63,7 @@ def add_files(
     with resource_errors(store.path), closing(DuckEngine(scratch, memory_limit(memory))) as engine:
         job = Job(engine, manifest.source, settings.model_copy(update=as_read), scratch)
         job.is_update, job.typed, job.roles = True, state.typed, dict(state.roles)
+        job.zero_is_guest = dict(state.zero_is_guest)
         new = read_events(job, files) if files else None
         log = open_journal(job, store, state, new)
         first_row, earlier_catalog = log.loaded.ends[-1], log.catalog

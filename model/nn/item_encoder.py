@@ -94,7 +94,7 @@ class ItemEncoder(nn.Embedding):
         every = slice(None) if items is None else items
         rows = self.rows_of(items)
         vectors, shown = self.weight if rows is None else self(rows), self.clicked[every]
-        if self.features and self.training and torch.is_grad_enabled():
+        if self.features and self.hide_chance and self.training and torch.is_grad_enabled():
             draws = torch.rand(len(shown), device=shown.device) + ~self.described[every]
             vectors = vectors * (shown & (draws >= self.hide_chance))[:, None]
             shown = shown & (draws >= self.hide_chance * AS_NEW)

@@ -142,3 +142,16 @@ def test_a_fixed_split_takes_no_day(tea, tmp_path):
     assert not list((out / "journal").iterdir())
     with pytest.raises(mgmi.InputError, match="--protocol time"):
         mgmi.update(out, tea.days(10, 11))
+
+
+def test_user_0_stays_a_customer_on_a_day_that_lacks_user_1(tmp_path):
+    def day(number, users):
+        rows = [(user, item) for user in users for item in "ab"]
+        times = [1_709_424_000 + 86_400 * number + 60 * row for row in range(len(rows))]
+        return pl.DataFrame(rows, ["user_id", "item_id"], orient="row").with_columns(
+            time=pl.Series(times)
+        )
+
+    first = mgmi.build("events", day(0, range(20)), tmp_path / "out")
+    mgmi.update(first.path, day(1, [0, 5]))
+    assert mgmi.Store.open(first.path).sessions["user_id"].to_list().count("0") == 2

@@ -132,7 +132,7 @@ def test_a_late_hit_has_its_row_and_a_miss_is_not_green(browser, shop, tmp_path)
     ids = shop.items["item_id"].to_list()
     best = Recommendations({"item_id": item} for item in ids[:20])
     best.popular = False
-    recommender = SimpleNamespace(recommend=lambda *_: best)
+    recommender = SimpleNamespace(recommend=lambda *_, **__: best)
     hit, miss = (example(shop, recommender, [ids[30], ids[at]], at) for at in (11, 20))
     cards = cards_of(browser, page_of(tmp_path, hit, miss))
     assert "rank 12" in cards["Session 11"]["text"] and "Miss" in cards["Session 20"]["text"]

@@ -2,12 +2,14 @@
 the fixture store and made to keep its re-ranker."""
 
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import mgmi
 from mgmi import etl
 from mgmi.model import Recommender, Run, evaluate, fit
 from mgmi.model.settings import ITEM_IDS_ALONE
@@ -52,3 +54,19 @@ def test_event_types_and_times_do_not_reach_it():
         {"item_id": "002", "event": "cart", "time": "2024-03-01T10:05:00Z"},
     ]
     assert recommender.recommend(clicks) == recommender.recommend(["001", "002"])
+
+
+def test_a_run_and_a_store_of_format_2_keep_their_meaning(tmp_path):
+    """They are made as those of format 1 were, with users and a catalogue."""
+    run = FIXTURES / "run-v2"
+    store = shutil.copytree(FIXTURES / "store-v2", tmp_path / "out")
+    assert_frame_equal(evaluate(run, store).ranks, pl.read_parquet(run / "test_ranks.parquet"))
+    rows = Recommender.load(run).recommend(["001", "002"], k=4, user_id="u1")
+    assert [row["item_id"] for row in rows] == ["004", "007", "005", "009"]
+    assert [row["score"] for row in rows] == pytest.approx(
+        [31.746, 28.66, 28.044, 26.082], abs=1e-2
+    )
+    shutil.copytree(run, store / "runs" / "mgmi")
+    day = {"session_id": "new", "user_id": "u1", "item_id": ["001", "002"], "event": "view"}
+    day["time"] = ["2024-03-20 10:00:00", "2024-03-20 10:01:00"]
+    assert mgmi.update(store, pl.DataFrame(day)).events == 2

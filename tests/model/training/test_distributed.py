@@ -10,8 +10,9 @@ from safetensors.torch import load_file
 from mgmi import etl
 from mgmi.model import fit
 
-# Dropout and the contrastive loss draw noise for a rank's own rows, so ranks would differ by it.
-SETTINGS = {"dim": 16, "epochs": 1, "min_steps": 10, "negatives": 200, "dropout": 0, "kappa": 0}
+# These draw noise for a rank's own rows, so ranks would differ by it.
+QUIET = {"dropout": 0, "kappa": 0, "hide_ids": 0}
+SETTINGS = {"dim": 16, "epochs": 1, "min_steps": 10, "negatives": 200, **QUIET}
 
 SEVERAL_FITS = """
 import os, subprocess, sys, time
