@@ -23,7 +23,7 @@ def daily_view(store: Path) -> str:
     return daily_view(store)
 
 
-def listings() -> list[type["Listing"]]:
+def listings() -> list[type[Listing]]:
     from mgmi.features.store.manifest import Manifest
     from mgmi.features.tag_store import TagManifest
     from mgmi.model.runs.record import Record

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Number = TypeVar("Number", bound=np.generic)
-
 SPARE: list[NDArray[np.uint8]] = []
 """Blocks of zeros that no kernel is using."""
 
 
-def njit(**options: Any) -> Callable[[Function], Any]:
+def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Do as `numba.njit`. With no writable cache folder, each process compiles for itself."""
 
-    def compile_(function: Function) -> Any:
+    def compile_(function: Callable[..., Any]) -> Any:
         try:
             return numba.njit(**options)(function)  # noqa: TID251
         except RuntimeError:  # numba's "no locator available".
@@ -29,7 +26,7 @@ def njit(**options: Any) -> Callable[[Function], Any]:
 
 
 @contextmanager
-def zeros(size: int, dtype: type[Number]) -> Iterator[NDArray[Number]]:
+def zeros[Number: np.generic](size: int, dtype: type[Number]) -> Iterator[NDArray[Number]]:
     """Lend an array of zeros to a kernel, which must leave it as it found it.
 
     A kernel touches few of its places. Clearing one for every item, on each request, would take

@@ -26,7 +26,7 @@ TABLES = ("taggings", "tags", "tag_graph", "communities", "user_profiles", "item
 class TagLog:
     """A tag log holds the taggings that `read_tags` has read, and how it read them."""
 
-    rows: "pl.DataFrame"
+    rows: pl.DataFrame
     """`user_id`, `item_id`, `tag` and `time`, with no triple twice."""
     dropped: dict[str, int]
     inputs: list[Input]
@@ -81,7 +81,7 @@ class TagStore:
         whole = (folder / MARKER).is_file() and (folder / "tag_graph.parquet").is_file()
         return whole or (folder / PENDING / MARKER).is_file()
 
-    def table(self, name: str) -> "pl.DataFrame":
+    def table(self, name: str) -> pl.DataFrame:
         """Read a table.
 
         Args:
@@ -96,7 +96,7 @@ class TagStore:
             raise InputError(f'there is no table "{name}". Choose from: {", ".join(TABLES)}.')
         return pl.read_parquet(self._files.path(f"{name}.parquet"))
 
-    def connect(self) -> "duckdb.DuckDBPyConnection":
+    def connect(self) -> duckdb.DuckDBPyConnection:
         """Return a DuckDB connection with a view for each table."""
         from mgmi.features.store.views import open_tables
 

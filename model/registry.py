@@ -34,7 +34,7 @@ MODELS = {
 """For each name, where its class is in this package, and what `mgmi models` says of it."""
 
 
-def model_class(name: str) -> "type[Model]":
+def model_class(name: str) -> type[Model]:
     if name not in MODELS:
         raise InputError(f'there is no model "{name}". There are: {", ".join(MODELS)}.')
     return resolve_name(f"mgmi.model.{MODELS[name][0]}")

@@ -137,7 +137,7 @@ def described(items: list[str], **lists: str | None) -> list[Any]:
     return clicks
 
 
-def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
+def note_shortfalls(result: Recommendations, k: int, has_items: bool) -> None:
     from mgmi.model.serving.rules import unknown_note
 
     for rule, names in result.unknown_in_rules.items():
@@ -155,7 +155,7 @@ def note_shortfalls(result: "Recommendations", k: int, has_items: bool) -> None:
         note(f"There are only {len(result):,} items to choose from.")
 
 
-def print_recommendations(recommender: "Recommender", result: "Recommendations") -> None:
+def print_recommendations(recommender: Recommender, result: Recommendations) -> None:
     details = recommender.details(row["item_id"] for row in result)
     known = [column for column in details.select("title", "price") if column.is_not_null().any()]
     columns = {name: [dict(row)[name] for row in result] for name in ("rank", "item_id", "score")}
@@ -169,7 +169,7 @@ def print_recommendations(recommender: "Recommender", result: "Recommendations")
     )
 
 
-def titled_reason(recommender: "Recommender", row: "Recommendation") -> str:
+def titled_reason(recommender: Recommender, row: Recommendation) -> str:
     named = row["reason_item_id"]
     title = None if named is None else recommender.details(named)["title"][0]
     return row["reason"] + (f" ({title})" if title else "")

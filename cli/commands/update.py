@@ -41,7 +41,7 @@ def update(
         print(printable("\n".join(sentences(done, out))))
 
 
-def sentences(done: "Update", out: Path) -> list[str]:
+def sentences(done: Update, out: Path) -> list[str]:
     if not done.changed:
         return [f"{out} has all of that already. Nothing was changed."]
     added = f"{done.events:,} events, with {done.sessions:,} new sessions"

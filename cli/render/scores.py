@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from mgmi.model.runs.scores import Accuracy, Scores, TargetKind
 
 MEASURES = ("P@10", "MRR@10", "P@20", "MRR@20")
-KINDS: "dict[TargetKind, str]" = {
+KINDS: dict[TargetKind, str] = {
     "repeat": "already in the session",
     "new": "new to the session",
     "new_items": "never clicked before",
 }
-ALL_KINDS: "dict[TargetKind, str]" = {
+ALL_KINDS: dict[TargetKind, str] = {
     "repeat": KINDS["repeat"],
     "repeat_of_last": "  the very last click",
     "repeat_of_earlier": "  an earlier one",
@@ -31,7 +31,7 @@ TASKS = {
 }
 
 
-def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
+def stages(result: Record | Evaluation) -> dict[str, Scores]:
     """The test scores by label: with the re-ranker first, if there is one."""
     model, test = result.model, result.test
     assert test
@@ -40,13 +40,13 @@ def stages(result: "Record | Evaluation") -> "dict[str, Scores]":
     return {model: test}
 
 
-def by_kind(test: "Scores", labels: "dict[TargetKind, str]") -> "dict[str, Accuracy]":
+def by_kind(test: Scores, labels: dict[TargetKind, str]) -> dict[str, Accuracy]:
     """Return the scores of each kind of target that occurs, by its label."""
     found = {label: test[kind] for kind, label in labels.items() if kind in test}
     return {label: scores for label, scores in found.items() if scores["targets"]}
 
 
-def print_scores(result: "Record | Evaluation") -> None:
+def print_scores(result: Record | Evaluation) -> None:
     rows = stages(result)
     test = next(iter(rows.values()))
     print_table(

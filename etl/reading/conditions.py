@@ -25,7 +25,7 @@ def parse_condition(text: str, decimal: str = ".") -> tuple[str, dict[str, Colum
     """
     try:
         [tree] = sqlglot.parse(text, read="duckdb")
-    except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+    except sqlglot.errors.SqlglotError, ValueError, RecursionError:
         tree = None
     if not isinstance(tree, exp.Condition) or tree.find(exp.Query, exp.AggFunc, exp.Window):
         raise InputError(f"--where {text}: give an SQL condition on a row, {EXAMPLE.strip()}.")

@@ -53,7 +53,7 @@ class InputFile:
     """The columns that folders such as `split=train` give to all its rows."""
     is_sheet: bool = False
 
-    def at(self, *parts: str) -> "InputFile":
+    def at(self, *parts: str) -> InputFile:
         """Return the file with these parts added to its path, and the columns that they name."""
         pairs = [part.partition("=") for part in parts[:-1] if "=" in part]
         named = [(k, unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "")) for k, _, v in pairs]
@@ -74,7 +74,7 @@ class InputFile:
                         return f"{self.name}, line {number}"
         return self.name
 
-    def copy_in(self, scratch: Path) -> "InputFile":
+    def copy_in(self, scratch: Path) -> InputFile:
         """Return a file of the same name at a new path, whose bytes are still to be written."""
         return replace(self, path=scratch / uuid.uuid4().hex)
 

@@ -27,7 +27,7 @@ def json_keys(file: InputFile, text: str, columns: dict[str, Column]) -> dict[st
             for key, value in record.items():
                 if key and key.isprintable():
                     keys[key] = keys.get(key) or isinstance(value, list)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             end = text.find("\n", start)
         if end < 0 or (start := text.find("{", end)) < 0:
             break
@@ -52,7 +52,7 @@ def top_keys(block: bytes, names: set[str]) -> set[str]:
         line = block[block.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
         try:
             keys |= set(json.loads(line))
-        except (ValueError, TypeError, RecursionError):  # Not a line for each object.
+        except ValueError, TypeError, RecursionError:  # Not a line for each object.
             keys.add(name)
     return keys
 
@@ -65,7 +65,7 @@ def mended_lines(file: InputFile, scratch: Path, report: Callable[[str], None]) 
             text = decoded(line)
             try:
                 record = json.loads(text or "{}", strict=False)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if not isinstance(record, dict):
                 report(f"{file.name}, line {number} (not a JSON object): {text[:80]!r}")

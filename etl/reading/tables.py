@@ -54,7 +54,7 @@ def load(
                 marked = f"contains(concat({', '.join(columns)}), {literal(BAD_BYTE)})"
                 if connection.execute(f"FROM {name} WHERE {marked} LIMIT 1").fetchall():
                     raise wrong_encoding(layout.file.name) from None
-        except (duckdb.OutOfMemoryException, duckdb.IOException):
+        except duckdb.OutOfMemoryException, duckdb.IOException:
             raise
         except duckdb.Error as error:
             reason = str(error).splitlines()[0]

@@ -36,11 +36,11 @@ class Csr(NamedTuple):
         values[filled] = self.indices[ranges(self.offsets[:-1], filled.sum(1))]
         return values
 
-    def head(self, rows: int) -> "Csr":
+    def head(self, rows: int) -> Csr:
         """The first rows, with no copy."""
         return Csr(self.offsets[: rows + 1], self.indices[: self.offsets[rows]])
 
-    def take(self, rows: NDArray[np.integer]) -> "Csr":
+    def take(self, rows: NDArray[np.integer]) -> Csr:
         """The given rows, in the given order."""
         return slices(self.indices, self.offsets[rows], self.offsets[rows + 1])
 
@@ -59,7 +59,7 @@ class Csr(NamedTuple):
         first[np.unique(keys, return_index=True)[1]] = True
         return first
 
-    def keep(self, entries: NDArray[np.bool_]) -> "Csr":
+    def keep(self, entries: NDArray[np.bool_]) -> Csr:
         """The same rows with only the marked entries."""
         return Csr(offsets_of(entries)[self.offsets], self.indices[entries])
 

@@ -30,7 +30,7 @@ class HeldOut:
         later: History,
         numbers: NDArray[np.int64],
         items: NDArray[np.int32] | None = None,
-    ) -> "HeldOut":
+    ) -> HeldOut:
         """`items` gives `known`'s number for each item of `later`, if they are of two stores."""
         if items is None:
             items = np.arange(later.item_count, dtype=np.int32)
@@ -47,7 +47,7 @@ class HeldOut:
         return cls(numbers, later.log.take(numbers).renumbered(items, events), wanted, pasts)
 
     @classmethod
-    def sample(cls, known: History, later: History, at_most: int) -> "HeldOut":
+    def sample(cls, known: History, later: History, at_most: int) -> HeldOut:
         """Return the sessions that `later` adds to `known`, or a fixed sample of them with about
         `at_most` targets. This is for making choices, so robots are cut short."""
         wanted = without_robots(later.sessions, later.is_target)

@@ -60,7 +60,7 @@ class History:
         item_features: dict[str, Csr],
         is_target: NDArray[np.bool_],
         started_at: NDArray[np.int64] | None = None,
-    ) -> "History":
+    ) -> History:
         """Derive both incidences from the sessions."""
         owners, items = log.clicks.owners(), log.clicks.indices
         return cls(
@@ -72,13 +72,13 @@ class History:
             item_features=item_features,
         )
 
-    def without_last_clicks(self) -> "History":
+    def without_last_clicks(self) -> History:
         kept = np.ones(len(self.sessions.indices), np.bool_)
         kept[self.sessions.offsets[1:] - 1] = False
         log = Sessions(self.sessions.keep(kept))
         return History.of(log, self.item_features, self.is_target[kept], self.started_at)
 
-    def keeping(self, visitors: bool, event_types: bool, pauses: bool) -> "History":
+    def keeping(self, visitors: bool, event_types: bool, pauses: bool) -> History:
         """Return this history without the inputs that a model is not to have."""
         history = replace(self, has_pauses=self.has_pauses and pauses)
         if not visitors:
@@ -91,7 +91,7 @@ class History:
             history = replace(history, log=replace(history.log, times=None))
         return history
 
-    def with_features_of(self, earlier: "History") -> "History":
+    def with_features_of(self, earlier: History) -> History:
         """Unknown for every feature that no item of `earlier` had."""
         features = dict(self.item_features)
         for name, values in self.item_features.items():

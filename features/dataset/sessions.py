@@ -41,24 +41,24 @@ class Sessions:
     def __len__(self) -> int:
         return self.clicks.rows
 
-    def head(self, rows: int) -> "Sessions":
+    def head(self, rows: int) -> Sessions:
         """Return the first sessions, with no copy."""
         return self._part(self.clicks.head(rows), slice(self.clicks.offsets[rows]), slice(rows))
 
-    def take(self, rows: NDArray[np.integer]) -> "Sessions":
+    def take(self, rows: NDArray[np.integer]) -> Sessions:
         """Return the given sessions, in the given order."""
         return self._part(self.clicks.take(rows), self.clicks.entries(rows), rows)
 
-    def keep(self, clicks: NDArray[np.bool_]) -> "Sessions":
+    def keep(self, clicks: NDArray[np.bool_]) -> Sessions:
         """Return the same sessions with only the marked clicks."""
         return self._part(self.clicks.keep(clicks), clicks, slice(None))
 
-    def shuffled(self, random: np.random.Generator) -> "Sessions":
+    def shuffled(self, random: np.random.Generator) -> Sessions:
         """Return the same sessions, each with its clicks in a random order."""
         order = np.argsort(self.clicks.owners() + random.random(len(self.clicks.indices)))
         return self._part(Csr(self.clicks.offsets, self.clicks.indices[order]), order, slice(None))
 
-    def followed_by(self, other: "Sessions") -> "Sessions":
+    def followed_by(self, other: Sessions) -> Sessions:
         """Return these sessions and then the others, with the parts that both have."""
 
         def both(part: Callable[[Sessions], NDArray[Any] | None]) -> NDArray[Any] | None:
@@ -73,7 +73,7 @@ class Sessions:
             both(lambda each: each.visitors),
         )
 
-    def renumbered(self, items: NDArray[np.int32], events: NDArray[np.int8]) -> "Sessions":
+    def renumbered(self, items: NDArray[np.int32], events: NDArray[np.int8]) -> Sessions:
         """Return the sessions in another model's numbers: item `n` becomes `items[n]`."""
         clicks = Csr(self.clicks.offsets, items[self.clicks.indices])
         return replace(
@@ -98,7 +98,7 @@ class Sessions:
         firsts = self.clicks.offsets[:-1]
         return np.minimum.reduceat(self.times, firsts), np.maximum.reduceat(self.times, firsts)
 
-    def _part(self, clicks: Csr, entries: Index, rows: Index) -> "Sessions":
+    def _part(self, clicks: Csr, entries: Index, rows: Index) -> Sessions:
         return Sessions(
             clicks,
             None if self.events is None else self.events[entries],

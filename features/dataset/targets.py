@@ -37,7 +37,7 @@ class Targets:
     @classmethod
     def to_learn(
         cls, log: Sessions, wanted: NDArray[np.bool_], stride: int = 1, pasts: Pasts | None = None
-    ) -> "Targets":
+    ) -> Targets:
         """Return the wanted events of stored sessions. `pasts` has a row for each session.
 
         In a long session the context's start moves in jumps of `stride`, so that many targets
@@ -53,7 +53,7 @@ class Targets:
     @classmethod
     def to_score(
         cls, log: Sessions, wanted: NDArray[np.bool_], pasts: Pasts | None = None
-    ) -> "Targets":
+    ) -> Targets:
         """Return the wanted events of later sessions. `pasts` has a row for each session.
 
         UNKNOWN clicks are skipped, as in serving, so a context may be empty. An UNKNOWN target
@@ -63,7 +63,7 @@ class Targets:
         return cls.at(log, rows, events, log.clicks.indices[events], pasts)
 
     @classmethod
-    def after(cls, log: Sessions, pasts: Pasts | None = None) -> "Targets":
+    def after(cls, log: Sessions, pasts: Pasts | None = None) -> Targets:
         """Return the click that is yet to come in each session."""
         unknown = np.full(len(log), UNKNOWN, np.int32)
         return cls.at(log, np.arange(len(log)), log.clicks.offsets[1:], unknown, pasts)
@@ -76,7 +76,7 @@ class Targets:
         stops: NDArray[np.int64],
         items: NDArray[np.int32],
         pasts: Pasts | None,
-    ) -> "Targets":
+    ) -> Targets:
         """Return predictions from the known clicks of `rows` that lie before `stops`."""
         if not (known := log.clicks.indices != UNKNOWN).all():
             log, stops = log.keep(known), offsets_of(known)[stops]
@@ -87,7 +87,7 @@ class Targets:
     def __len__(self) -> int:
         return len(self.items)
 
-    def __getitem__(self, at: Index) -> "Targets":
+    def __getitem__(self, at: Index) -> Targets:
         places = self.rows[at], self.starts[at], self.stops[at]
         pasts = self.pasts and self.pasts[at]
         return Targets(self.log, *places, self.items[at], self.sessions[at], self.asked[at], pasts)
@@ -113,19 +113,19 @@ class Targets:
         """Return all the clicks before each target, those before its context included."""
         return slices(self.clicks, self.log.clicks.offsets[self.rows], self.stops)
 
-    def chunks(self, size: int) -> Iterator["Targets"]:
+    def chunks(self, size: int) -> Iterator[Targets]:
         for start in range(0, len(self), size):
             yield self[start : start + size]
 
-    def asking(self, events: int | NDArray[np.int8]) -> "Targets":
+    def asking(self, events: int | NDArray[np.int8]) -> Targets:
         return replace(self, asked=np.full(len(self), events, np.int8))
 
-    def with_contexts(self, log: Sessions) -> "Targets":
+    def with_contexts(self, log: Sessions) -> Targets:
         """Return the same predictions, each from its own row of `log`."""
         new = Targets.after(log)
         return replace(self, log=new.log, rows=new.rows, starts=new.starts, stops=new.stops)
 
-    def unordered(self) -> "Targets":
+    def unordered(self) -> Targets:
         """Return the same predictions from baskets: distinct items, in an order of their own.
 
         That order is a hash of the items, so no model's answer can depend on the given one.
@@ -136,7 +136,7 @@ class Targets:
         offsets = offsets_of(np.bincount(keys >> 32, minlength=len(self)))
         return self.with_contexts(Sessions(Csr(offsets, held.indices[first])))
 
-    def shuffled(self, random: np.random.Generator) -> "Targets":
+    def shuffled(self, random: np.random.Generator) -> Targets:
         """Return targets to learn at the same places of each session, with its clicks reordered."""
         log = self.log.shuffled(random)
         asked = self.asked
@@ -144,7 +144,7 @@ class Targets:
             asked = log.events[self.stops] * (asked != NO_EVENT)
         return replace(self, log=log, items=log.clicks.indices[self.stops], asked=asked)
 
-    def hiding(self, chance: float, random: np.random.Generator) -> "Targets":
+    def hiding(self, chance: float, random: np.random.Generator) -> Targets:
         """Hide each session's event types, its times and its visitor, each with this chance.
 
         A model that has learned so answers with whatever it is given.

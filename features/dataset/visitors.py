@@ -25,7 +25,7 @@ class Timelines:
     """Whether `ended` holds times. If not, it holds the sessions' numbers."""
 
     @classmethod
-    def of(cls, sessions: Sessions) -> "Timelines":
+    def of(cls, sessions: Sessions) -> Timelines:
         assert sessions.visitors is not None
         known = np.flatnonzero(sessions.visitors != UNKNOWN)
         moments, places = np.unique(sessions.spans()[1][known], return_inverse=True)
@@ -36,7 +36,7 @@ class Timelines:
             in_order, moments[places[order]], moments, keys[order], sessions.times is not None
         )
 
-    def before(self, visitors: NDArray[np.int32], began: NDArray[np.int64]) -> "Pasts":
+    def before(self, visitors: NDArray[np.int32], began: NDArray[np.int64]) -> Pasts:
         """Return each visitor's sessions that ended before the moment beside them."""
         first = visitors.astype(np.int64) << 32
         starts = np.searchsorted(self.keys, first)
@@ -57,7 +57,7 @@ class Pasts:
     away: NDArray[np.float32]
     """The seconds from the last of them to the present session, or UNKNOWN."""
 
-    def __getitem__(self, rows: Index) -> "Pasts":
+    def __getitem__(self, rows: Index) -> Pasts:
         return Pasts(self.timelines, self.starts[rows], self.stops[rows], self.away[rows])
 
     @property
@@ -74,7 +74,7 @@ class Pasts:
         )
         return (last > first) & (items != UNKNOWN)
 
-    def hiding(self, whole: NDArray[np.bool_], times: NDArray[np.bool_]) -> "Pasts":
+    def hiding(self, whole: NDArray[np.bool_], times: NDArray[np.bool_]) -> Pasts:
         """Return these pasts as if some visitors, and some sessions' times, were unknown."""
         away = np.where(whole | times, np.float32(UNKNOWN), self.away)
         return Pasts(self.timelines, self.starts, np.where(whole, self.starts, self.stops), away)

@@ -159,7 +159,7 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
-def parquet_bytes(table: "pl.DataFrame") -> bytes:
+def parquet_bytes(table: pl.DataFrame) -> bytes:
     """Return Parquet for Python to write, as Polars does not report a full disk as an OSError."""
     table.write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()

@@ -10,7 +10,7 @@ import weakref
 import zlib
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import PENDING
@@ -22,7 +22,7 @@ class Checksum(Frozen):
     crc32: int
 
     @classmethod
-    def of(cls, content: "Content") -> Self:
+    def of(cls, content: Content) -> Self:
         return cls(bytes=len(content), crc32=zlib.crc32(content))
 
 
@@ -83,7 +83,7 @@ class Listing(Frozen):
             for version in range(max(written, 1), latest):
                 values = cls.migrate(values, version)
             return cls.model_validate(values)
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             raise cls.damaged(path.parent, path.name, f"is not a {cls.noun}'s JSON") from None
 
     def verify(self, folder: Path, name: str, found: Checksum) -> None:
@@ -118,10 +118,7 @@ class Contents(Listing):
         return self.inputs
 
 
-C = TypeVar("C", bound=Contents)
-
-
-class StoreFiles(Generic[C]):
+class StoreFiles[C: Contents]:
     """A folder's files, held open, so that a rebuild changes nothing for their reader."""
 
     def __init__(self, folder: Path, kind: type[C]) -> None:
@@ -170,7 +167,7 @@ class StoreFiles(Generic[C]):
         for path in (self.folder / PENDING / name, self.folder / name):
             try:
                 return os.open(path, os.O_RDONLY)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 continue
         return None
 

@@ -1,10 +1,8 @@
 """Checking values on the way in: the base class, lists given as text, and the wording of faults."""
 
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-
-T = TypeVar("T")
 
 
 class Frozen(BaseModel):
@@ -13,7 +11,7 @@ class Frozen(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-def split_commas(value: str | T) -> list[str] | T:
+def split_commas[T](value: str | T) -> list[str] | T:
     """Split a text at its commas, and trim each part. Any other value is returned as it is."""
     return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
 

@@ -14,5 +14,5 @@ if TYPE_CHECKING:
 views: list[Callable[[Path], str]] = []
 """Each takes a store's folder, and returns a CREATE VIEW statement."""
 
-listings: list[Callable[[], list[type["Listing"]]]] = []
+listings: list[Callable[[], list[type[Listing]]]] = []
 """Each returns some kinds of folder whose files no output may replace."""

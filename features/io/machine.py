@@ -53,7 +53,7 @@ def numbers_in(folder: Path, *names: str) -> list[int]:
     """Return the numbers in some files, or none if a file is missing or says "max"."""
     try:
         return [int(word) for name in names for word in (folder / name).read_text().split()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
 
 

@@ -23,17 +23,17 @@ class Sparse(NamedTuple):
     values: NDArray[np.float32]
 
     @classmethod
-    def of(cls, rows: Csr, values: NDArray[np.floating] | float = 1.0) -> "Sparse":
+    def of(cls, rows: Csr, values: NDArray[np.floating] | float = 1.0) -> Sparse:
         """Copy the arrays, so that each kernel is compiled for one type of them."""
         entries = np.full(len(rows.indices), values, np.float32)
         return cls(rows.offsets.astype(np.int64), rows.indices.astype(np.int32), entries)
 
     @classmethod
-    def identity(cls, size: int) -> "Sparse":
+    def identity(cls, size: int) -> Sparse:
         return cls.of(Csr(np.arange(size + 1), np.arange(size, dtype=np.int32)))
 
     @classmethod
-    def tf_idf(cls, features: Csr) -> "Sparse":
+    def tf_idf(cls, features: Csr) -> Sparse:
         """Weigh each item's values by their rarity, and scale its row to length 1."""
         counts, owners = np.bincount(features.indices), features.owners()
         values = np.log1p(features.rows / counts[features.indices])

@@ -21,7 +21,7 @@ class Forgotten(Frozen):
     digests: list[str] = Field(default_factory=list)
 
     @classmethod
-    def of(cls, store: Path) -> "Forgotten":
+    def of(cls, store: Path) -> Forgotten:
         text = read_entry(store, FORGOTTEN)
         try:
             return cls() if text is None else cls.model_validate_json(text)
@@ -39,7 +39,7 @@ class Forgotten(Frozen):
         digests = set(self.digests)
         return [user_id for user_id in user_ids if self.digest(user_id) in digests]
 
-    def adding(self, user_ids: Iterable[str]) -> "Forgotten":
+    def adding(self, user_ids: Iterable[str]) -> Forgotten:
         return Forgotten(
             salt=self.salt, digests=sorted({*self.digests, *map(self.digest, user_ids)})
         )

@@ -1,7 +1,5 @@
 """A built store: its tables, SQL over them, and the history that models learn from."""
 
-from __future__ import annotations
-
 import weakref
 from functools import cached_property
 from os import PathLike

@@ -35,7 +35,7 @@ class Lessons(NamedTuple):
     chances: NDArray[np.float16]
     """Each one's chance to come next. What a row lacks of 1 is that of all other items."""
 
-    def at(self, rows: NDArray[np.int64]) -> "Lessons":
+    def at(self, rows: NDArray[np.int64]) -> Lessons:
         return Lessons(self.targets[rows], self.items[rows], self.chances[rows])
 
 

@@ -85,6 +85,6 @@ def saved_comparisons(store: Path) -> list[Comparison]:
     for file in (store / FOLDER).glob("[!.]*.json"):
         try:
             found.append(Comparison.model_validate_json(file.read_bytes()))
-        except (ValidationError, OSError):
+        except ValidationError, OSError:
             log.warning(f"Left out {file}: it is damaged, or from a newer mgmi.")
     return sorted(found, key=lambda comparison: comparison.finished_at)

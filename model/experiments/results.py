@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import hypot
 from statistics import fmean, stdev
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -18,8 +18,6 @@ from mgmi.model.experiments.published import published
 from mgmi.model.experiments.variants import FULL, Variant
 from mgmi.model.runs.record import TEST_RANKS, Run
 from mgmi.model.runs.scores import Measure, Scores
-
-T = TypeVar("T", bound=Mapping[str, Any])
 
 LENGTHS = {"1": (1, 1), "2": (2, 2), "3-5": (3, 5), "6-10": (6, 10), "11+": (11, np.inf)}
 """Bands of the number of clicks before a target."""
@@ -36,7 +34,7 @@ class RunResult:
     """For each measure, its sum over each test session's targets."""
 
     @classmethod
-    def read(cls, run: Run, rerank: bool) -> "RunResult":
+    def read(cls, run: Run, rerank: bool) -> RunResult:
         record = run.record
         scores = (None if rerank else record.test_without_rerank) or record.test
         assert scores
@@ -88,7 +86,7 @@ def summarise(
     return results, len(counts)
 
 
-def mean_scores(each: list[T]) -> T:
+def mean_scores[T: Mapping[str, Any]](each: list[T]) -> T:
     means: dict[str, Any] = {}
     for name, first in each[0].items():
         values = [scores[name] for scores in each]

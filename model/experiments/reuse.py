@@ -58,7 +58,7 @@ def fit_if_free(store: Store, plan: Plan, device: torch.device, title: str, plac
     with ExitStack() as held:
         try:
             held.enter_context(fitting_in(folder, plan))
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             return False
         log.info(f"Run {place}: {title}")
         try:

@@ -93,7 +93,7 @@ class Batch:
         """(prefixes,) the type of event that each is asked for."""
         return self.tensor(self.targets.asked).long()
 
-    def past(self, item_count: int, event_types: int) -> "Past":
+    def past(self, item_count: int, event_types: int) -> Past:
         """Return the latest items of the visitors. They are found once."""
         if self._past is None:
             assert self.targets.pasts
@@ -130,7 +130,7 @@ class Batch:
         return distinct_items(*self.prefixes)
 
     @cached_property
-    def seen(self) -> "Seen":
+    def seen(self) -> Seen:
         return Seen(*map(self.tensor, self.own))
 
     def at_last(self, values: Tensor) -> Tensor:

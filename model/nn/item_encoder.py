@@ -110,7 +110,7 @@ class ItemEncoder(nn.Embedding):
             return items
         return self.item_rows if items is None else self.item_rows.index_select(0, items)
 
-    def rows_in(self, earlier: "ItemEncoder") -> Tensor:
+    def rows_in(self, earlier: ItemEncoder) -> Tensor:
         """Return each row's place in the weight of an earlier history, or a place past its end."""
         count = len(earlier.weight)
         rows = torch.arange(count, device=self.weight.device)
@@ -118,7 +118,7 @@ class ItemEncoder(nn.Embedding):
         places[rows if earlier.owners is None else earlier.owners] = rows
         return places[: len(self.weight)] if self.owners is None else places[self.owners]
 
-    def were_unclicked(self, earlier: "ItemEncoder") -> Tensor:
+    def were_unclicked(self, earlier: ItemEncoder) -> Tensor:
         """Say which rows are of items that an earlier history had no click of."""
         unclicked = torch.ones_like(self.clicked)
         unclicked[: len(earlier.clicked)] = ~earlier.clicked[: len(unclicked)]

@@ -46,10 +46,10 @@ class Ranker:
     reranker: Reranker | None = None
     visitor_reranker: Reranker | None = None
     """For a returning visitor who has not clicked yet."""
-    index: "ItemIndex | Screen | None" = None
+    index: ItemIndex | Screen | None = None
     """It proposes candidates, in place of a score for every item. `rank` never uses it."""
 
-    def on(self, model: Model) -> "Ranker":
+    def on(self, model: Model) -> Ranker:
         """Return the same re-rankers on a model of a later history, reading that one's signals."""
         signals = None
         for reranker in filter(None, [self.reranker, self.visitor_reranker]):

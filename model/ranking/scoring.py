@@ -35,7 +35,7 @@ def for_each_chunk(model: Model, targets: Targets, work: Callable[[Targets, slic
     parts = list(targets.chunks(size))
     rows = starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
     if min(workers, len(parts)) < 2:
-        list(map(work, parts, rows))
+        list(map(work, parts, rows, strict=True))
         return
     try:
         with ThreadPoolExecutor(workers, "mgmi", torch.set_num_threads, (1,)) as pool:

@@ -31,7 +31,7 @@ class Screen:
         self.table = ByteTable(self.keys)
 
     @classmethod
-    def of(cls, model: Model) -> "Screen | None":
+    def of(cls, model: Model) -> Screen | None:
         """Return a screen for the model, if it would gain from one."""
         if not isinstance(model, Network) or model.device.type != "cpu":
             return None
@@ -54,7 +54,7 @@ class Screen:
                 return scores
         return ExactScores(scores_of(network, targets), unclicked)
 
-    def level_unclicked(self, scores: "ScreenedScores") -> None:
+    def level_unclicked(self, scores: ScreenedScores) -> None:
         """Give the items that nobody has clicked the level that `Network.score` gives them."""
         scores.at(np.tile(scores.unclicked, (len(scores.matrix), 1)))
         if self.network.prior is not None:

@@ -138,7 +138,7 @@ class IndexedScores(SearchedScores):
     """A network's scores, for predictions that have a context."""
 
     @torch.inference_mode()
-    def __init__(self, index: "ItemIndex", targets: Targets) -> None:
+    def __init__(self, index: ItemIndex, targets: Targets) -> None:
         super().__init__(len(targets))
         self.index, network = index, index.network
         self.queries = queries = network.queries(Batch(targets, network.device))
@@ -152,7 +152,7 @@ class IndexedScores(SearchedScores):
             complete = np.zeros(len(targets), np.bool_)
             self.groups.append(Proposals(section.members, items, self.own(items), complete))
         if len(self.groups) > 1 and not network.places_unclicked:
-            clicked, unclicked = map(self.log_total, index.sections, self.groups)
+            clicked, unclicked = map(self.log_total, index.sections, self.groups, strict=True)
             self.tempering = (clicked - unclicked + network.unclicked_share).numpy()
             self.groups[1].scores += self.tempering
 
@@ -173,7 +173,7 @@ class IndexedScores(SearchedScores):
             found = section.search(query, depth, np.inf, allowed)
         return found[0]
 
-    def log_total(self, section: "Section", found: Proposals) -> torch.Tensor:
+    def log_total(self, section: Section, found: Proposals) -> torch.Tensor:
         """Estimate the logsumexp of a section's scores: exactly for the items that are at hand,
         and from the section's sample for the others."""
         items = np.sort(np.hstack([found.items, self.favoured]), 1)
@@ -190,7 +190,7 @@ class IndexedScores(SearchedScores):
 class BestsellerScores(SearchedScores):
     """The scores of predictions with nothing to go on, read from an order that is sorted once."""
 
-    def __init__(self, index: "ItemIndex", targets: Targets) -> None:
+    def __init__(self, index: ItemIndex, targets: Targets) -> None:
         super().__init__(len(targets))
         self.order, self.scores = index.bestsellers, index.network.fallback
         items = np.tile(self.order[:DEPTH], (len(targets), 1))

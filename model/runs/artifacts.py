@@ -39,7 +39,7 @@ class Artifacts:
     """The id of each of the model's visitors. A number that is no one's has null."""
 
     @classmethod
-    def of(cls, ranker: Ranker, store: Store) -> "Artifacts":
+    def of(cls, ranker: Ranker, store: Store) -> Artifacts:
         """Take from the store the ids of the items and visitors that the model knows."""
         history = ranker.model.history
         known = history.timelines.sessions.visitors if history.has_visitors else None
@@ -75,13 +75,13 @@ class Artifacts:
             files["users.parquet"] = parquet_bytes(self.user_ids.to_frame())
         return files | {"items.parquet": parquet_bytes(self.items)} | index_files(self.model)
 
-    def indexed(self, run: Run) -> "Artifacts":
+    def indexed(self, run: Run) -> Artifacts:
         """Return these artifacts with the run's index if it has one, or else with a screen."""
         index = saved_index(run, self.model) or Screen.of(self.model)
         return replace(self, ranker=replace(self.ranker, index=index))
 
     @classmethod
-    def load(cls, run: Run, device: torch.device) -> "Artifacts":
+    def load(cls, run: Run, device: torch.device) -> Artifacts:
         def fill(module: nn.Module, name: str) -> None:
             weights = safetensors.torch.load(run.read(f"{name}.safetensors"))
             try:

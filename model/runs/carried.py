@@ -24,7 +24,7 @@ class Carried:
     """The optimiser's state. It is empty if the run has none."""
 
     @classmethod
-    def of(cls, store: Store, history: History, moments: dict[str, Tensor]) -> "Carried":
+    def of(cls, store: Store, history: History, moments: dict[str, Tensor]) -> Carried:
         """Take from the store the values that the history's items have. They are its first."""
         sizes = {
             name: rows.indices.max(initial=-1) + 1 for name, rows in history.item_features.items()
@@ -43,7 +43,7 @@ class Carried:
         return files | ({MOMENTS: safetensors.torch.save(kept)} if kept else {})
 
     @classmethod
-    def load(cls, run: Run) -> "Carried":
+    def load(cls, run: Run) -> Carried:
         saved = run.record.checksums
         return cls(
             pl.read_parquet(run.read(VALUES)) if VALUES in saved else None,

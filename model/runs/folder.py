@@ -74,7 +74,7 @@ def fitting_in(folder: Path, plan: Plan) -> Iterator[None]:
                 draft.write_bytes(plan.model_dump_json(indent=2).encode())
             try:
                 yield
-            except (KeyboardInterrupt, SystemExit):
+            except KeyboardInterrupt, SystemExit:
                 log.info(f"Stopped. To go on, run: {resume_command(folder)}")
                 raise
             except InputError:

@@ -26,7 +26,7 @@ def index_files(model: Model) -> dict[str, bytes]:
     return {INDEX: kind.build(model).to_bytes()} if kind else {}
 
 
-def saved_index(run: Run, model: Model) -> "ItemIndex | None":
+def saved_index(run: Run, model: Model) -> ItemIndex | None:
     """Return the run's index, if it has one. A GPU scores every item."""
     if INDEX not in run.record.checksums or model.device.type != "cpu":
         return None
@@ -35,7 +35,7 @@ def saved_index(run: Run, model: Model) -> "ItemIndex | None":
     return kind.from_bytes(model, run.read(INDEX)) if kind else None
 
 
-def index_class(otherwise: str) -> "type[ItemIndex] | None":
+def index_class(otherwise: str) -> type[ItemIndex] | None:
     """Import the index, or say what is lost without its extra."""
     try:
         with extra("index"):

@@ -126,7 +126,7 @@ class Run:
     record: Record
 
     @classmethod
-    def open(cls, path: str | PathLike[str]) -> "Run":
+    def open(cls, path: str | PathLike[str]) -> Run:
         """Open a run, and say so if its store has changed since it was made.
 
         Args:
@@ -147,7 +147,7 @@ class Run:
         return run
 
     @classmethod
-    def at(cls, folder: Path) -> "Run":
+    def at(cls, folder: Path) -> Run:
         """Open the run in this very folder."""
         if (folder / RECORD).is_file():
             return cls(folder, read_record(folder / RECORD))
@@ -167,7 +167,7 @@ class Run:
         """Say whether its store now has other data. A run needs no store, nor a sound one."""
         try:
             store = Store.open(self.store) if self.store else None
-        except (InputError, OSError):
+        except InputError, OSError:
             return False
         record = self.record
         return store is not None and not store.has_data_of(record.fingerprint, record.price_levels)

@@ -1,10 +1,8 @@
 """The keys of a run's scores. Each is a plain dict, and each figure is in percent."""
 
-from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import GetPydanticSchema
-
-T = TypeVar("T")
 
 Measure = Literal["P@10", "MRR@10", "NDCG@10", "P@20", "MRR@20", "NDCG@20"]
 TargetKind = Literal[
@@ -81,5 +79,5 @@ class TaskScores(TypedDict):
     lists: dict[str, ListAccuracy]
 
 
-AsSaved = Annotated[T, GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Any]))]
+type AsSaved[T] = Annotated[T, GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Any]))]
 """Scores in a saved file keep whichever keys they were written with."""

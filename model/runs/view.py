@@ -39,5 +39,5 @@ def records(store: Path) -> Iterator[object]:
     for path in sorted((store / "runs").glob(f"[!.]*/{RECORD}")):
         try:
             yield {**json.loads(path.read_bytes())}
-        except (ValueError, TypeError, OSError, RecursionError):
+        except ValueError, TypeError, OSError, RecursionError:
             logging.getLogger("mgmi").warning(f"Left out the run {path.parent}: it is damaged.")

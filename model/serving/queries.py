@@ -200,7 +200,7 @@ class Vocabulary:
         try:
             moment = MOMENT.validate_python(time)
             return round(moment.replace(tzinfo=moment.tzinfo or self.zone).timestamp() * SECOND)
-        except (ValidationError, OverflowError):
+        except ValidationError, OverflowError:
             raise InputError(
                 f"the time {repr(time)[:40]} is unreadable. Give it as 2024-07-13T15:00:00Z, or in "
                 "seconds since 1970."

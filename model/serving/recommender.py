@@ -84,7 +84,7 @@ class Recommender:
     @classmethod
     def load(
         cls, run: str | PathLike[str], device: str = "cpu", *, exact: bool = False
-    ) -> "Recommender":
+    ) -> Recommender:
         """Load a run.
 
         Args:

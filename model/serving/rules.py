@@ -60,7 +60,7 @@ class Filters(NamedTuple):
     unknown: tuple[tuple[str, list[str]], ...] = ()
     """Each rule that names what the run does not know, with those names."""
 
-    def also_blocking(self, blocked: NDArray[np.bool_]) -> "Filters":
+    def also_blocking(self, blocked: NDArray[np.bool_]) -> Filters:
         return self._replace(blocked=blocked if self.blocked is None else self.blocked | blocked)
 
     def log_unknown(self) -> None:

@@ -1,7 +1,5 @@
 """Resources for a user, from the tags on the resources that they have tagged."""
 
-from __future__ import annotations
-
 from os import PathLike
 from typing import TypedDict
 

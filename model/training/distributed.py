@@ -8,15 +8,12 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from importlib import import_module
 from itertools import count
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
-
-T = TypeVar("T")
 
 log = logging.getLogger("mgmi")
 
@@ -71,7 +68,7 @@ def process_group(device: torch.device) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def from_first(value: T) -> T:
+def from_first[T](value: T) -> T:
     """Return the first rank's value on every rank. The others wait here for it."""
     values = [value]
     if dist.is_initialized():

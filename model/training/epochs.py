@@ -102,7 +102,7 @@ def restore(checkpoint: Path, tensors: dict[str, Tensor]) -> list[Epoch]:
         with safe_open(checkpoint, "pt") as file:
             saved = {name: file.get_tensor(name) for name in tensors}
             epochs = CURVE.validate_json(file.metadata()["epochs"])
-    except (SafetensorError, ValueError):
+    except SafetensorError, ValueError:
         log.info(f"{checkpoint} is damaged. Starting from the first epoch.")
         return []
     copy_leading(saved, tensors)

@@ -47,7 +47,7 @@ class Lesson(NamedTuple):
     targets: Targets
     answers: Csr
 
-    def at(self, rows: NDArray[np.int64]) -> "Lesson":
+    def at(self, rows: NDArray[np.int64]) -> Lesson:
         return Lesson(self.targets[rows], self.answers.take(rows))
 
 

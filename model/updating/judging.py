@@ -32,7 +32,7 @@ class Ranks:
     """The session of each."""
 
     @classmethod
-    def of(cls, ranker: Ranker, later: History, sessions: NDArray[np.int64]) -> "Ranks":
+    def of(cls, ranker: Ranker, later: History, sessions: NDArray[np.int64]) -> Ranks:
         held = HeldOut.of(ranker.model.history, later, sessions)
         wanted = without_robots(later.sessions, later.is_target)[later.sessions.entries(sessions)]
         targets = replace(held, wanted=wanted).targets

@@ -29,7 +29,7 @@ class Numbering:
     """The number of each of the store's items."""
 
     @classmethod
-    def of(cls, run: Artifacts, values: pl.DataFrame, store: Store) -> "Numbering":
+    def of(cls, run: Artifacts, values: pl.DataFrame, store: Store) -> Numbering:
         """What the store does not say of an item stays as the run has it."""
         items, listed = run.items, items_of(store)
         if "categories" not in items.columns:  # Format 1 kept only the main one.

@@ -52,7 +52,7 @@ class Predecessor:
     """Whether it is of the store as that was before the update."""
 
     @classmethod
-    def load(cls, run: Run, before: Store, after: Store, device: torch.device) -> "Predecessor":
+    def load(cls, run: Run, before: Store, after: Store, device: torch.device) -> Predecessor:
         artifacts, carried = Artifacts.load(run, device), Carried.load(run)
         history, values = artifacts.model.history, carried.feature_values
         is_current = before.has_data_of(run.record.fingerprint, run.record.price_levels)

@@ -77,7 +77,7 @@ def fits(stores, name, rerank):
     settings = SMALL if issubclass(model_class(name), Network) else {}
     runs = [fit(store.path, name, settings=settings, rerank=rerank) for store in stores]
     ranks = [pl.read_parquet(run.path / "test_ranks.parquet") for run in runs]
-    return [run.record for run in runs], list(map(of_probes, stores, ranks))
+    return [run.record for run in runs], list(map(of_probes, stores, ranks, strict=True))
 
 
 def weights(record):

@@ -35,7 +35,7 @@ class LikenessSignals:
         self.names = tuple(f"{name}_{side}" for side in self.sides)
 
     @classmethod
-    def by_sessions(cls, history: History, recent: bool) -> "LikenessSignals":
+    def by_sessions(cls, history: History, recent: bool) -> LikenessSignals:
         """A long session says less of any two of its items, and so counts less."""
         weights = history.session_items.lengths**-0.5
         if recent:
@@ -45,7 +45,7 @@ class LikenessSignals:
         return cls(name, history, near, Sparse.identity(history.item_count))
 
     @classmethod
-    def by_feature(cls, history: History, feature: str) -> "LikenessSignals":
+    def by_feature(cls, history: History, feature: str) -> LikenessSignals:
         vectors = Sparse.tf_idf(history.item_features[feature])
         return cls(f"like_{feature}", history, vectors, vectors)
 

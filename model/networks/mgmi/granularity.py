@@ -53,7 +53,7 @@ class GranularityEncoder(nn.Module):
         """(items, dim) -> (items, dim)"""
         if items is None and len(own) > BLOCK:
             blocks = torch.arange(len(own)).split(BLOCK)
-            return torch.cat(list(map(self, own.split(BLOCK), blocks)))
+            return torch.cat(list(map(self, own.split(BLOCK), blocks, strict=True)))
         tables = [view.get_parameter("embedding.weight") for view in self.views]
         views = [view(table, items) for view, table in zip(self.views, tables, strict=True)]
         if not self.gated:

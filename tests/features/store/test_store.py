@@ -31,7 +31,7 @@ def test_other_price_levels_equal_a_build_with_them(sample_log, sample_store, tm
     ours, theirs = (
         store.history("train").item_features["price_level"] for store in (changed, rebuilt)
     )
-    assert all(map(np.array_equal, ours, theirs))
+    assert all(map(np.array_equal, ours, theirs, strict=True))
     assert changed.sql("SELECT max(price_level) FROM clicks").item() == 3
     assert changed.manifest.fingerprint == rebuilt.manifest.fingerprint
     assert changed.manifest.fingerprint != sample_store.manifest.fingerprint
@@ -109,4 +109,11 @@ def test_a_store_of_version_1_still_opens_and_is_what_a_build_gives(tmp_path):
     fresh = build("events", root / "data" / "events" / "log.csv", tmp_path / "out")
     for name in TABLES:
         assert_frame_equal(getattr(kept, name), getattr(fresh, name))
-    assert all(map(np.array_equal, kept.history("valid").sessions, fresh.history("valid").sessions))
+    assert all(
+        map(
+            np.array_equal,
+            kept.history("valid").sessions,
+            fresh.history("valid").sessions,
+            strict=True,
+        )
+    )

@@ -93,7 +93,7 @@ def test_the_rest_of_a_basket(orders, run):
     recommend = Recommender.load(run).recommend
     expected = {
         "sknn, no visitor": [[row["item_id"] for row in recommend(items)] for items in given],
-        "own most-bought": list(map(plain.own, large, given)),
+        "own most-bought": list(map(plain.own, large, given, strict=True)),
         "cosine": list(map(plain.cosine, given)),
         "bestsellers": list(map(plain.best, given)),
     }
