@@ -46,7 +46,7 @@ def lengths(store: Store) -> Card:
     counts = np.bincount(np.minimum(sizes, LONGEST)).tolist()
     rows = [
         {"events": f"{size}+" if size == LONGEST else str(size), "sessions": counts[size]}
-        for size in range(min(sizes.min(), LONGEST), len(counts))
+        for size in range(min(int(sizes.min()), LONGEST), len(counts))
     ]
     chart = plot(rows).mark_bar(color=BLUE, cornerRadiusEnd=3)
     events = alt.X("events:O").sort(None).title("events in a session").axis(labelOverlap=True)

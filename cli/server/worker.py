@@ -121,7 +121,7 @@ class Connection(HttpToolsProtocol):
         has_room = len(self.connections) < worker.limit + SPARE_FILES // 2
         self.loop.call_later(0.2 * has_room, transport.close)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self.refused:
             return
         if self.head_bytes is not None:

@@ -74,7 +74,7 @@ def too_slow(method: str, tags: int, edges: pl.DataFrame) -> str | None:
     if method not in METHODS:
         raise InputError(f'there is no method "{method}". Choose from: {", ".join(METHODS)}.')
     _, max_tags, max_degree = METHODS[method]
-    degree = np.bincount(edges.select("tag_a", "tag_b").to_numpy().ravel(), minlength=1).max()
+    degree = int(np.bincount(edges.select("tag_a", "tag_b").to_numpy().ravel(), minlength=1).max())
     for size, limit, what in [(tags, max_tags, "tags"), (degree, max_degree, "edges at one tag")]:
         if size > limit:
             return f"its cost can grow as the square of the {size:,} {what}; its limit is {limit:,}"

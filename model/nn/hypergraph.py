@@ -59,7 +59,7 @@ class Hypergraph(nn.Module):
 
     def propagate(self, vectors: Tensor) -> Tensor:
         """Return D^-1 H B^-1 H^T vectors. An item in no hyperedge keeps its own vector."""
-        return Propagation.apply(vectors, self)  # type: ignore[no-untyped-call]
+        return Propagation.apply(vectors, self)
 
     def convolve(self, vectors: Tensor, layers: int) -> Tensor:
         """Return the sum of layers 1..L of Eq. 11, where `vectors` is layer 0."""

@@ -17,7 +17,7 @@ def row_products(queries: Tensor, keys: Tensor, columns: Tensor) -> Tensor:
     Writing out `keys[columns]`, and then its gradient, would take most of the time.
     """
     if torch.is_grad_enabled():
-        return RowProducts.apply(queries, keys, columns)  # type: ignore[no-untyped-call]
+        return RowProducts.apply(queries, keys, columns)
     return torch.from_numpy(multiply(queries.numpy(), keys.detach().numpy(), columns.numpy()))
 
 

@@ -129,7 +129,7 @@ class SearchedScores(Scores):
                 else self.search(group, row, depth, allowed, count)
             )
         items = Csr(offsets_of(np.array([len(each) for each in rows])), np.concatenate(rows))
-        found.items = items.padded(items.lengths.max(), NONE)
+        found.items = items.padded(int(items.lengths.max()), NONE)
         found.scores = self.own(found.items)
         return found.items, self.ruled(found.items, found.scores)
 
@@ -143,7 +143,7 @@ class IndexedScores(SearchedScores):
         self.index, network = index, index.network
         self.queries = queries = network.queries(Batch(targets, network.device))
         boosted = distinct_pairs(queries.prefix.numpy(), queries.item.numpy(), len(targets))
-        self.favoured = boosted.padded(boosted.lengths.max(), NONE)
+        self.favoured = boosted.padded(int(boosted.lengths.max()), NONE)
         self.tempering: NDArray[np.float32] | None = None
         """(predictions, 1) what is added to the scores of unclicked items."""
         self.groups = []

@@ -71,7 +71,7 @@ class SoftmaxLoss(nn.Module):
 
         column = negatives.searchsorted(item).clip(max=len(negatives) - 1)
         twice = negatives[column] == item
-        normaliser = SharedNormaliser.apply(  # type: ignore[no-untyped-call]
+        normaliser = SharedNormaliser.apply(
             queries,
             rows_of(keys, negatives) if self.sampled else keys,
             own_total,
