@@ -4,6 +4,7 @@ import inspect
 import re
 import subprocess
 import sys
+from annotationlib import Format
 from operator import attrgetter
 
 import polars as pl
@@ -69,11 +70,11 @@ TagStore.open TagStore.table TagRecommender.load TagRecommender.recommend Recomm
 @pytest.mark.parametrize("name", FUNCTIONS + METHODS)
 def test_a_function_documents_its_arguments_and_result(name):
     function = attrgetter(name)(mgmi)
-    signature = inspect.signature(function)
+    signature = inspect.signature(function, annotation_format=Format.STRING)
     sections = re.findall(r"(?ms)^(\w+):\n(.*?)(?=^\S|\Z)", inspect.getdoc(function))
     documented = re.findall(r"(?m)^    \**(\w+):", dict(sections)["Args"])
     assert documented == [each for each in signature.parameters if each != "self"]
-    assert "Returns" in dict(sections) or signature.return_annotation in (None, "None")
+    assert "Returns" in dict(sections) or signature.return_annotation == "None"
 
 
 @pytest.mark.parametrize("convert", [pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
