@@ -1,4 +1,4 @@
-"""What a user installs: a wheel of the tracked files, far from the checkout."""
+"""What a user installs: the tracked files, as a wheel or by a git URL, far from the checkout."""
 
 import os
 import re
@@ -11,7 +11,10 @@ from importlib.metadata import packages_distributions
 from itertools import chain
 from pathlib import Path
 
+import httpx
 import pytest
+
+import mgmi
 
 pytestmark = pytest.mark.install
 
@@ -48,20 +51,31 @@ def tracked():
 
 
 @pytest.fixture(scope="module")
-def site(tracked, tmp_path_factory):
+def sites(tracked, tmp_path_factory):
+    """The package installed from a wheel, and from a git URL. Its source is then deleted."""
     folder = tmp_path_factory.mktemp("install")
-    source, site = folder / "source", folder / "site"
-    for path in (path for path in tracked if path.parts[0] != ".links"):
+    source = folder / "source"
+    for path in tracked:
         (source / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / path, source / path)
-    pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index"]
-    run(*pip, "wheel", *alone, "--no-build-isolation", "--wheel-dir", folder, source)
-    run(*pip, "install", *alone, "--no-compile", "--target", site, *folder.glob("mgmi-*.whl"))
+        shutil.copy(ROOT / path, source / path, follow_symlinks=False)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
+        run(*git, *words)
+    pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index", "--no-build-isolation"]
+    run(*pip, "wheel", *alone, "--wheel-dir", folder, source)
+    origins = {"wheel": next(folder.glob("mgmi-*.whl")), "git": f"git+{source.as_uri()}"}
+    for name, origin in origins.items():
+        run(*pip, "install", *alone, "--no-compile", "--target", folder / name, origin)
     shutil.rmtree(source)
-    return site
+    return {name: folder / name for name in origins}
 
 
-def test_the_wheel_holds_the_packages_and_nothing_else(site, tracked):
+@pytest.fixture(params=["wheel", "git"])
+def site(sites, request):
+    return sites[request.param]
+
+
+def test_it_installs_the_packages_and_nothing_else(site, tracked):
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "mgmi"}
     assert [path.name for path in (site / "bin").iterdir()] == ["mgmi"]
     files = [path.relative_to(site / "mgmi") for path in site.glob("mgmi/**/*") if path.is_file()]
@@ -70,23 +84,37 @@ def test_the_wheel_holds_the_packages_and_nothing_else(site, tracked):
     assert installed == {Path(str(path).removeprefix("api/")) for path in sources}
 
 
-def test_the_main_job_runs_offline(site, tmp_path):
+def test_the_main_job_and_an_update_run_offline_and_are_served(site, tmp_path):
     """With -S, the libraries are found and the checkout's editable install is not."""
+    header, *rows = mgmi.sample(tmp_path / "raw", 5000).read_text("utf-8").splitlines(True)
+    for name, part in {"first": rows[:4000], "second": rows[4000:]}.items():
+        (tmp_path / f"{name}.csv").write_text("".join([header, *part]), "utf-8")
     lines = [
-        "sample raw --events=5000",
-        "etl cosmetics raw out",
+        "etl cosmetics first.csv out",
         "sql out 'select count(*) from clicks'",
         "fit out --epochs=1",
         "recommend out 5773203 5773353 --json",
         "report out",
+        "update out second.csv",
     ]
     path = {"PYTHONPATH": f"{site}:{sysconfig.get_path('purelib')}"}
-    printed = run(
-        sys.executable, "-S", "-c", OFFLINE_JOB, *lines, cwd=tmp_path, env=os.environ | path
-    )
+    python, outside = [sys.executable, "-S"], {"cwd": tmp_path, "env": os.environ | path}
+    printed = run(*python, "-c", OFFLINE_JOB, *lines, **outside)
     assert Path(printed.splitlines()[-1]).is_relative_to(site)
     assert printed.count('"rank"') == 20
     assert "<svg" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+    [updated] = (tmp_path / "out" / "runs").glob("mgmi-*")
+    serve = [*python, site / "bin" / "mgmi", "serve", updated, "--port=0", "--workers=1"]
+    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True, **outside) as server:
+        try:
+            url = next(filter(None, (re.search(r"http://\S+", line) for line in server.stderr)))[0]
+            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+                answer = client.post("/recommend", json={"items": ["5773203"], "k": 5}).json()
+                assert (answer["run"], len(answer["recommendations"])) == (updated.name, 5)
+                assert "/recommend" in client.get("/docs").text
+        finally:
+            server.terminate()
 
 
 def test_every_library_that_is_imported_is_declared(tracked):
