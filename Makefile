@@ -33,7 +33,7 @@ lint: setup
 	PYTHONPATH=.links $(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not spark and not install"
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m "not spark and not slow"
 
 test-slow: setup
-	$(BIN)/pytest -m "spark or install" --timeout 900 -o faulthandler_timeout=930
+	$(BIN)/pytest -m "spark or slow" --timeout 900 -o faulthandler_timeout=930

@@ -16,7 +16,7 @@ import pytest
 
 import mgmi
 
-pytestmark = pytest.mark.install
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("api", "cli", "etl", "features", "model")

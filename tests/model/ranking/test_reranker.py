@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 FIT_ON_MANY_ITEMS = """
 import resource
 import numpy as np, torch
@@ -31,6 +33,7 @@ print(peak() - before)
 """
 
 
+@pytest.mark.slow
 def test_its_fit_does_not_hold_a_row_of_scores_for_each_target():
     """Such a row is a megabyte here. The candidates of 4,000 more targets take 40 in all."""
     grown = int(subprocess.check_output([sys.executable, "-c", FIT_ON_MANY_ITEMS], timeout=200))

@@ -10,6 +10,8 @@ from safetensors.torch import load_file
 from mgmi import etl
 from mgmi.model import fit
 
+pytestmark = pytest.mark.slow
+
 # These draw noise for a rank's own rows, so ranks would differ by it.
 QUIET = {"dropout": 0, "kappa": 0, "hide_ids": 0}
 SETTINGS = {"dim": 16, "epochs": 1, "min_steps": 10, "negatives": 200, **QUIET}
