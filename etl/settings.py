@@ -179,8 +179,10 @@ class Settings(Frozen):
         foreign = [] if self.protocol == "srgnn" else self.changed("fraction")
         if self.protocol != "time":
             foreign += self.changed("split", "test_days", "min_item_count", "target_events")
-        if self.follows_a_script or (self.by_sequence and self.ties == "basket"):
+        if self.follows_a_script:
             foreign += self.changed("ties")
+        elif self.by_sequence and self.ties == "basket":
+            foreign.append("--ties basket")
         if self.by_sequence:
             foreign += self.changed("gap")
         if foreign:

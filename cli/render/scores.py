@@ -49,9 +49,10 @@ def by_kind(test: Scores, labels: dict[TargetKind, str]) -> dict[str, Accuracy]:
 def print_scores(result: Record | Evaluation) -> None:
     rows = stages(result)
     test = next(iter(rows.values()))
+    measures = (*MEASURES, "NDCG@10") if result.protocol == "leave-one-out" else MEASURES
     print_table(
-        ["model", *MEASURES],
-        ([name, *map(scores.get, MEASURES)] for name, scores in (rows | result.baselines).items()),
+        ["model", *measures],
+        ([name, *map(scores.get, measures)] for name, scores in (rows | result.baselines).items()),
         f"Test, {result.protocol} protocol, {test['targets']:,} targets, in percent",
     )
     ranges = [

@@ -11,11 +11,22 @@ from mgmi.etl.reading.layout import Layout
 from mgmi.etl.reading.missing import MISSING
 from mgmi.etl.reading.tables import read_frame
 from mgmi.etl.reading.text import EncodingError
-from mgmi.etl.sources.log import facts, prices_of
+from mgmi.etl.sources.log import LISTED, facts, prices_of
 from mgmi.etl.sources.names import CATEGORY, LISTED_ITEM, TITLE, column
 from mgmi.features.errors import InputError
 
-RESERVED = {"title", "price", "pricelevel", "category", "itemid", "time", "row", "name", "value"}
+RESERVED = {
+    "title",
+    "price",
+    "pricelevel",
+    "category",
+    "itemid",
+    "time",
+    "row",
+    "name",
+    "value",
+    LISTED,
+}
 
 
 def read_catalog(job: Job, files: list[InputFile], in_log: dict[str, str]) -> pl.DataFrame:
@@ -63,6 +74,8 @@ def read_facts(job: Job, files: list[InputFile], in_log: dict[str, str]) -> pl.D
     note_lacking(job, [alias for alias in lacking if columns[alias].find(header) is None], unused)
     table = table.with_columns(pl.exclude("item_id").replace(MISSING, None))
     table = table.with_columns(prices_of(job, table["price"]).cast(pl.String))
+    is_bare = pl.all_horizontal(pl.exclude("item_id").is_null())
+    table = table.with_columns(pl.when(is_bare).then("item_id").alias(LISTED))
     return facts(table.rename({alias: attribute(name) for alias, name in names.items()}))
 
 

@@ -16,6 +16,8 @@ from mgmi.features.io.database import literal
 CATALOG_SCHEMA = pl.Schema(
     {"item_id": pl.String, "row": pl.Int64, "name": pl.String, "value": pl.String, "time": pl.Int64}
 )
+LISTED = "bareid"
+"""The name of the one fact about an item of which a catalogue gives nothing but the id."""
 GUESTS = (
     *("-1", "-", "?", "guest", "anonymous", "anon", "unknown", "null", "nil", "none", "(none)"),
     *("nan", "n/a", "<na>", "undefined", "guest_user", "guest user", "anonymous_user"),

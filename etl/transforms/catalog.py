@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from mgmi.etl.job import Job
-from mgmi.etl.sources.log import Log
+from mgmi.etl.sources.log import LISTED, Log
 from mgmi.etl.transforms.items import (
     DESCRIPTIONS,
     all_facts,
     item_prices,
+    later_facts,
     listed_facts,
     median_prices,
     number_items,
@@ -59,14 +60,15 @@ def make_catalog(job: Job, log: Log) -> Catalog:
 
     counts = [f"{split}_events" for split in SPLITS]
     known_from = pl.col("known_from").replace_strict(dict(enumerate(SPLITS)))
+    items = with_levels(items).select(*ITEM_COLUMNS, *counts, known_from)
     names = dict.fromkeys([*log.attributes, *log.catalog["name"].unique(maintain_order=True)])
     return Catalog(
-        items=with_levels(items).select(*ITEM_COLUMNS, *counts, known_from),
+        items=items.join(later_facts(sightings), on="item_num", how="left", maintain_order="left"),
         attributes=further_facts(facts),
         categories=with_edges(every_category(fitted, items), n),
         prices=with_levels(median_first(items, prices)),
         offers=with_levels(offers(sightings, items)),
-        attribute_names=[name for name in names if name not in DESCRIPTIONS],
+        attribute_names=[name for name in names if name not in (*DESCRIPTIONS, LISTED)],
     )
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from mgmi.etl.engines.engine import step
 from mgmi.etl.job import Job
-from mgmi.etl.sources.log import Log, prices_of
+from mgmi.etl.sources.log import LISTED, Log, prices_of
 from mgmi.features.store.manifest import SPLITS
 
 DESCRIPTIONS = ["title", "price", "category"]
@@ -60,7 +60,7 @@ def of_items(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
 
 def listed_facts(job: Job, catalog: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
     """Return the catalogue's facts, without those dated after their item's first split."""
-    listed = of_items(catalog, items)
+    listed = of_items(catalog.filter(pl.col("name") != LISTED), items)
     if listed["time"].count():
         ends = dict(job.engine.fetch("SELECT split_num, max(time) FROM positions GROUP BY 1"))
         late = pl.col("time") > pl.col("known_from").replace_strict(ends)
@@ -109,6 +109,24 @@ def item_prices(first: pl.DataFrame, listed: pl.DataFrame, any_number: bool) -> 
         .join(logged, on="item_num", how="anti")
     )
     return pl.concat([logged, listed], how="vertical_relaxed").sort("item_num", "price")
+
+
+def later_facts(sightings: pl.DataFrame) -> pl.DataFrame:
+    """Return the log's price and categories of the listed items that are clicked after training.
+
+    No model may read them, as these items are known from the start. A shop's rules need them.
+    """
+    split = pl.col("split_num")
+    later = sightings.filter(split == split.min().over("item_num"), split > pl.col("known_from"))
+    unlisted = later.select("item_num", name="category", value="category").clear()
+    categories = all_facts(later, unlisted, [], category_lists=True)
+    prices = median_prices(item_prices(later, unlisted, any_number=False))
+    return prices.rename({"price": "later_price"}).join(
+        categories.group_by("item_num").agg(later_categories="value"),
+        on="item_num",
+        how="full",
+        coalesce=True,
+    )
 
 
 def median_prices(prices: pl.DataFrame) -> pl.DataFrame:

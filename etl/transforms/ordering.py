@@ -33,5 +33,10 @@ def number_events(job: Job, log: Log, settle_ties: bool = True) -> None:
     positions = step("basket_positions" if log.baskets else "positions", row_order=log.row_order)
     job.drop(SINGLE, job.rows + log.context_rows - engine.table("positions", positions))
     engine.drop("clicks")
-    if settle_ties and log.has_times and not log.baskets and (shuffled := sorted_sessions(job)):
+    if (
+        settle_ties
+        and log.has_times
+        and not log.baskets
+        and (shuffled := sorted_sessions(job, log))
+    ):
         engine.table("positions", step("shuffled_positions", shuffled=shuffled))

@@ -10,6 +10,8 @@ SAMPLE_ROWS = 5_000
 BACKWARD_SHARE = 0.95
 SORTED_SHARE = 0.8
 """Of tied steps that go one way in item id. Real click logs show 57 to 64%."""
+ORDERS_SHARE = 0.5
+"""Of events that are tied with the one before. Sequences with more are made of orders."""
 ENOUGH_TIES = 30
 LONG = 4
 """Tied steps. By chance, one session in 120 that has so many rises throughout."""
@@ -53,7 +55,7 @@ def is_newest_first(lists: bool, down: int, up: int, down_in_file: int, up_in_fi
     return down_in_file >= 3 and not up_in_file and not lists
 
 
-def sorted_sessions(job: Job) -> str:
+def sorted_sessions(job: Job, log: Log) -> str:
     """Return an SQL condition for the sessions whose ties a hash must order; empty for none.
 
     A model learns a sort by item id happily, and its scores become fiction.
@@ -65,6 +67,12 @@ def sorted_sessions(job: Job) -> str:
     ways = [way for up in map(pl.col, ["up_as_text", "up_as_numbers"]) for way in (up, steps - up)]
     if (total := ties["steps"].sum()) < ENOUGH_TIES:
         return ""
+    if job.settings.by_sequence and log.has_full_times and total > ORDERS_SHARE * job.rows:
+        job.note(
+            f"{total / job.rows:.0%} of the events share an instant with the one before, as an "
+            "order's lines do, so a seeded hash orders them. --ties file keeps the file's order."
+        )
+        return "true"
     share = ties.select(pl.max_horizontal(way.sum() for way in ways)).item() / total
     if share > SORTED_SHARE:
         job.note(

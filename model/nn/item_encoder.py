@@ -31,7 +31,7 @@ class FeatureBags(nn.Module):
             rows.append(values.indices + np.int32(first))
             weights.append(values.lengths[owners[-1]] ** -0.5)
         order = np.argsort(np.concatenate(owners), kind="stable")
-        lengths = np.bincount(np.concatenate(owners), minlength=values.rows)
+        lengths = np.bincount(np.concatenate(owners), minlength=next(iter(features.values())).rows)
         self.bags = Csr(offsets_of(lengths), np.concatenate(rows)[order])
         self.weights = np.concatenate(weights).astype(np.float32)[order]
 

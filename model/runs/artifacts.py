@@ -119,7 +119,15 @@ def items_of(store: Store) -> pl.DataFrame:
     further = store.attributes.filter(name="category").group_by("item_num").agg("value")
     items = store.items.join(further, on="item_num", how="left", maintain_order="left")
     names = pl.concat_list("category_id", pl.col("value").fill_null([])).list.drop_nulls()
-    return items.select(*ITEM_COLUMNS, categories=names)
+    items = items.with_columns(categories=names)
+    if "later_price" in items.columns:  # An older store has neither column.
+        later = pl.when(pl.col("category_id").is_null()).then("later_categories")
+        items = items.with_columns(
+            price=pl.coalesce("price", "later_price"),
+            category_id=pl.coalesce("category_id", later.list.first()),
+            categories=pl.coalesce(later, "categories"),
+        )
+    return items.select(*ITEM_COLUMNS, "categories")
 
 
 def weight_bytes(module: nn.Module) -> bytes:

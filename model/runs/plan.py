@@ -26,7 +26,7 @@ RECIPES: dict[str, Recipe] = {"fast": "fast", "paper": "paper"}
 SMALL = 1_000_000
 """With at most this many targets, epochs are cheap."""
 DENSE, DENSE_EPOCHS = 100, 6
-"""With this many targets for each item, a network is slow to overfit."""
+"""With this many targets for each clicked item, a network is slow to overfit."""
 FOR_FEATURES = {
     1: {"hide_ids": 0.1, "epochs": 4},
     2: {"hide_ids": 0.2, "epochs": 5},
@@ -54,6 +54,11 @@ def make_plan(
     if not 0 <= seed < 1 << 32:
         raise InputError(f"the seed is {seed}. Use one from 0 to {(1 << 32) - 1}.")
     kind, manifest = model_class(model).settings_class, store.manifest
+    if all_data and manifest.protocol == "leave-one-out":
+        raise InputError(
+            "under the leave-one-out protocol each split repeats the one before, so --all-data "
+            "would learn most events three times. Build the store with --protocol time."
+        )
     values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
     history = store.history("train")
     if issubclass(kind, NetworkSettings):
@@ -81,7 +86,7 @@ def for_size(history: History, targets: int) -> dict[str, Any]:
     values = dict(FOR_FEATURES.get(min(len(encoded_features(history)), 3), {}))
     if targets > SMALL:
         values.pop("epochs", None)
-    elif targets >= DENSE * history.item_count:
+    elif targets >= DENSE * np.count_nonzero(history.clicks_per_item):
         values["epochs"] = DENSE_EPOCHS
     if targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE

@@ -45,9 +45,12 @@ def test_the_last_two_events_of_each_user_are_held_out(built, log):
     assert store.history("train").item_count == 3
 
 
-def test_the_catalogue_makes_held_out_items_known(built):
-    files = {"log.csv": LOG, "items.csv": "item_id,title\n" + "".join(f"{i},T\n" for i in "abcde")}
-    history = built(files, catalog="items.csv", **PROTOCOL).history("train")
+@pytest.mark.parametrize("title", ["T", ""])
+def test_the_catalogue_makes_held_out_items_known(built, title):
+    items = "item_id,title\n" + "".join(f"{i},{title}\n" for i in "abcde")
+    store = built({"log.csv": LOG, "items.csv": items}, catalog="items.csv", **PROTOCOL)
+    assert store.manifest.attributes == []
+    history = store.history("train")
     assert history.clicks_per_item.tolist() == [2, 2, 1, 0, 0]
 
 
@@ -63,6 +66,20 @@ def test_ties_are_settled_once_for_all_three_sessions(built):
         assert (hashed[f"{user}/train"], hashed[f"{user}/valid"]) == (whole[:3], whole[:4])
 
 
+def test_the_order_of_an_invoices_lines_is_not_scored(built):
+    log = "user,item,time\n" + "".join(
+        f"{u},{i},2020-01-01 09:30\n" for u in range(1, 20) for i in "caebd"
+    )
+    assert {items[-1] for items in marked(built(log, **PROTOCOL)).values()} == set("ABCDE")
+    assert set(marked(built(log, ties="file", **PROTOCOL)).values()) == {"cAE", "caeB", "caebD"}
+
+
+def test_a_fit_prints_the_papers_measure_and_cannot_learn_all_splits(built, command):
+    store = built(LOG, **PROTOCOL)
+    assert "NDCG@10" in command("fit", store.path, "--model=pop").out.splitlines()[1]
+    assert "three times" in command("fit", store.path, "--all-data", code=2).err
+
+
 def test_a_reviewer_is_one_sequence_in_a_build_and_in_a_file_of_sessions(tmp_path):
     raw = Path(__file__).parents[3] / "data" / "amazon-2018"
     reviews = pl.read_ndjson(raw / "Tea.json").group_by("reviewerID").len()
@@ -75,7 +92,7 @@ def test_a_reviewer_is_one_sequence_in_a_build_and_in_a_file_of_sessions(tmp_pat
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"gap": "5m"}, "--gap does not"), ({"ties": "basket"}, "--ties does not"), ({}, "has three")],
+    [({"gap": "5m"}, "--gap does not"), ({"ties": "basket"}, "--ties basket"), ({}, "has three")],
 )
 def test_what_does_not_fit_is_refused(built, options, message):
     with pytest.raises(InputError, match=message):

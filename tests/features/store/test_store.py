@@ -108,7 +108,8 @@ def test_a_store_of_version_1_still_opens_and_is_what_a_build_gives(tmp_path):
     kept = Store.open(root / "tests" / "fixtures" / "store-v1")
     fresh = build("events", root / "data" / "events" / "log.csv", tmp_path / "out")
     for name in TABLES:
-        assert_frame_equal(getattr(kept, name), getattr(fresh, name))
+        added = ["later_price", "later_categories"] * (name == "items")
+        assert_frame_equal(getattr(kept, name), getattr(fresh, name).drop(added))
     assert all(
         map(
             np.array_equal,

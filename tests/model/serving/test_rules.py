@@ -248,3 +248,16 @@ def test_related_items_are_corrected_for_popularity(boutique, facts, tmp_path):
         assert all(plainly(listed, asked, facts) == listed for listed in lists)
         assert max(map(len, lists)) == 6
     assert len(pl.read_parquet(paths[0])) == 6 * 60
+
+
+def test_rules_know_what_the_log_says_of_a_listed_item_that_training_never_saw(tmp_path):
+    rows = [(n // 2, "ab"[n % 2], 5.0, "tea") for n in range(38)]
+    rows += [(19, "new", 20.0, "pots|gifts"), (19, "a", 5.0, "tea")]
+    log = pl.DataFrame(rows, ["session_id", "item_id", "price", "category"], orient="row")
+    catalog = pl.DataFrame({"item_id": ["a", "b", "new"], "title": ["A", "B", "New"]})
+    store = etl.build("events", log, tmp_path / "out", catalog=catalog)
+    features = store.history("train").item_features
+    assert [features[name].lengths[2] for name in ("price_level", "category")] == [0, 0]
+    recommender = Recommender.load(fit(store, "pop", all_data=True))
+    for rule in [{"min_price": 10}, {"categories": ["pots"]}, {"categories": ["gifts"]}]:
+        assert [each["item_id"] for each in recommender.recommend(["a"], **rule)] == ["new"]
