@@ -16,6 +16,8 @@ LEAST_LEAP, LEAP_SHARE = 60 * DAY, 0.25
 span."""
 LEAST_EVENTS = 20
 """A file with fewer new events is judged only together with the others."""
+LONGEST_SESSION, FEWEST_IN_ONE = DAY // 4, 100
+"""So many events over so long, with no other session beside them, have lost their ids."""
 UNCHANGED = "Nothing was changed. Export it again or, if it is right, add --force."
 
 
@@ -43,21 +45,28 @@ def check_columns(job: Job, log: Log, new: Log, force: bool) -> None:
 
 
 def check_events(job: Job, log: Log) -> None:
-    """Refuse the table `new_clicks` if most items are unknown, or times far off, in all of it or
-    in one file. A refused file stays in its folder, and the next day's must not carry it in."""
+    """Refuse the table `new_clicks` if most items are unknown, times far off or sessions one, in
+    all of it or in one file. A refused file stays in its folder, and the next day's must not carry
+    it in."""
     engine = job.engine
     engine.put("listed", log.catalog.filter(pl.col("time").is_null()).select("item_id").unique())
-    parts = engine.fetch(step("export_signs", file=log.loaded.file_sql, least=LEAST_EVENTS))
+    limits = {"least": LEAST_EVENTS, "longest": LONGEST_SESSION}
+    parts = engine.fetch(step("export_signs", file=log.loaded.file_sql, **limits))
     if log.has_times:
         # Quantiles, so that a few wrong dates in the store cannot move its ends.
         first, last = engine.value("SELECT quantile_disc(time, [0.001, 0.999]) FROM kept_clicks")
         leap, reached = max(LEAST_LEAP, LEAP_SHARE * (last - first)), last
-    for file, events, unknown, example, middle in parts:
+    for file, events, unknown, example, middle, is_one_session in parts:
         name = log.loaded.files[file].name
         if 2 * unknown > events:
             raise InputError(
                 f"{name} looks broken: {unknown:,} of {events:,} new events are of items that "
                 f'neither the store nor a catalogue has, such as "{example[:80]}". {UNCHANGED}'
+            )
+        if is_one_session and events >= FEWEST_IN_ONE:
+            raise InputError(
+                f"{name} looks broken: all its {events:,} new events have the same "
+                f"{'user' if log.by_user else 'session'} id. {UNCHANGED}"
             )
         if log.has_times:
             if not last - leap <= middle <= reached + leap:

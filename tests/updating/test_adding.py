@@ -91,6 +91,7 @@ BROKEN = {
     "lie around 2034-03": lambda log: log.with_columns(TIME.dt.offset_by("10y")),
     "lie around 2023-03": lambda log: log.with_columns(TIME.dt.offset_by("-1y")),
     'no column "user_id"': lambda log: log.drop("user_id"),
+    "the same session id": lambda log: log.with_columns(session_id=pl.lit("s")),
     "only one of them has times": lambda log: log.drop("time"),
     "only one of them has session ids": lambda log: log.drop("session_id"),
 }
