@@ -22,6 +22,7 @@ from mgmi.model.settings import NetworkSettings, Settings
 
 LAUNCHES = 0.05
 """New products are expected at this share of the clicked ones."""
+ROUNDING = 1e-4
 
 
 class Model(nn.Module):
@@ -60,6 +61,17 @@ class Model(nn.Module):
 
     def score(self, batch: Batch) -> Tensor:
         """(prefixes, items) in float32, higher is better. The caller may write into it."""
+        raise NotImplementedError
+
+    def leaders(self) -> NDArray[np.integer] | None:
+        """Return the items that mostly outscore all others but a session's own, if it knows any."""
+        return None
+
+    def score_among(self, batch: Batch, items: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        """Return the scores of some items, and (prefixes,) a ceiling on those of all others.
+
+        The items are ascending, and include the leaders and the batch's own.
+        """
         raise NotImplementedError
 
 
@@ -167,6 +179,7 @@ class Network(Model):
         self.refresh(None)
         self.frozen_table = self.embed(None).detach()
         self.frozen_keys = self.keys(self.frozen_table).contiguous()
+        self.longest_key = self.frozen_keys.norm(dim=1).max()
 
     def item_vectors(self) -> NDArray[np.float32]:
         return self.frozen_keys.cpu().numpy()
@@ -202,6 +215,18 @@ class Network(Model):
         if len(self.unclicked) and not self.places_unclicked:
             self.temper_unclicked(scores)
         return scores
+
+    def leaders(self) -> NDArray[np.integer] | None:
+        return None if self.prior is None else np.flatnonzero(self.history.clicks_per_item)
+
+    def score_among(self, batch: Batch, items: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        assert self.prior is not None
+        queries, chosen = self.queries(batch), batch.tensor(items)
+        scores = linear(queries.vectors, self.frozen_keys[chosen], self.prior[chosen])
+        places = queries.prefix, torch.searchsorted(chosen, queries.item)
+        highest = queries.vectors.norm(dim=1) * self.longest_key * (1 + ROUNDING)
+        ceilings = highest + self.prior[self.unclicked[0]]
+        return scores.index_put_(places, queries.boost, accumulate=True), ceilings
 
     @cached_property
     def unclicked_share(self) -> Tensor:

@@ -20,11 +20,11 @@ from mgmi.features.store.manifest import PAPER_PROTOCOLS
 from mgmi.features.store.store import Store
 from mgmi.model.baselines.popularity import Pop, SessionPop
 from mgmi.model.evaluation.intervals import intervals
+from mgmi.model.evaluation.listed import listed_ranks
 from mgmi.model.evaluation.metrics import CUTOFFS, accuracy
 from mgmi.model.evaluation.tasks import score_tasks
 from mgmi.model.nn.hardware import choose_device
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.plan import require_targets
 from mgmi.model.runs.record import Run
@@ -154,7 +154,7 @@ def score_sessions(
         test=results[-1],
         test_without_rerank=results[0] if len(results) > 1 else None,
         baselines={
-            baseline: scores(rank_targets(kind(Settings(bestsellers=False), history), targets))
+            baseline: scores(listed_ranks(kind(Settings(bestsellers=False), history), targets))
             for baseline, kind in {"pop": Pop, "s-pop": SessionPop}.items()
         },
         tasks=score_tasks(name, ranker, test, clicks, everything.baskets),

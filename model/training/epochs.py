@@ -15,9 +15,9 @@ from mgmi.features.dataset.targets import Targets
 from mgmi.features.errors import InputError
 from mgmi.features.io.atomic import new_file
 from mgmi.model.base import Network
+from mgmi.model.evaluation.listed import listed_ranks
 from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.runs.record import Epoch
 from mgmi.model.training.distributed import is_first
 from mgmi.model.training.trainer import Trainer, training_targets
@@ -76,7 +76,7 @@ def train(network: Network, valid: Targets, seed: int, checkpoint: Path | None) 
             loss = trainer.epoch(done, advance)
             seconds = perf_counter() - start
         network.freeze()
-        scores = accuracy(rank_targets(network, valid))
+        scores = accuracy(listed_ranks(network, valid))
         state.epochs.append(Epoch(loss=loss, seconds=seconds, valid=scores))
         if state.best == done + 1:
             copy_leading(network.state_dict(), best)

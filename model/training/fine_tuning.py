@@ -8,9 +8,9 @@ from torch import Tensor
 
 from mgmi.features.dataset.targets import Targets
 from mgmi.model.base import Network
+from mgmi.model.evaluation.listed import listed_ranks
 from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.progress import progress_bar
-from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.training.epochs import TrainingState, copy_leading
 from mgmi.model.training.trainer import Trainer, training_targets
 
@@ -35,7 +35,7 @@ def fine_tune_on_recent(
     first = int(trained.history.sessions.rows * (1 - LATEST))
     fine_tune(first, network, trained, state, FIRM, seed + 1)
     before = selection_metric(state.epochs[state.best - 1].valid)
-    gain = selection_metric(accuracy(rank_targets(network, valid))) - before
+    gain = selection_metric(accuracy(listed_ranks(network, valid))) - before
     verdict = "kept" if gain > 0 else "undone"
     log.info(
         f"Recency fine-tuning is {verdict}: it changes validation P@20 + MRR@20 by {gain:+.2f}."

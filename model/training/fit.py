@@ -15,9 +15,10 @@ import torch
 from mgmi.features.io.atomic import flush, new_file, parquet_bytes
 from mgmi.features.store.store import Store
 from mgmi.model.evaluation.evaluate import score_sessions
+from mgmi.model.evaluation.listed import listed_ranks
 from mgmi.model.evaluation.metrics import accuracy
 from mgmi.model.nn.hardware import choose_device, return_freed_memory, training_resources
-from mgmi.model.ranking.ranker import Ranker, rank_targets
+from mgmi.model.ranking.ranker import Ranker
 from mgmi.model.runs.artifacts import Artifacts
 from mgmi.model.runs.carried import Carried
 from mgmi.model.runs.folder import CHECKPOINT, check_name, claim_folder, fitting_in
@@ -95,7 +96,7 @@ def run_plan(
         selection.state,
         Ranker(selection.model),
     )
-    valid_scores = accuracy(rank_targets(selection.model, valid.targets))
+    valid_scores = accuracy(listed_ranks(selection.model, valid.targets))
     if plan.rerank and is_first():
         return_freed_memory()
         ranker = fit_rerankers(selection.model, valid, plan.seed)

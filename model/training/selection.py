@@ -13,9 +13,9 @@ from mgmi.features.dataset.history import History
 from mgmi.features.dataset.targets import Targets
 from mgmi.features.store.store import Store
 from mgmi.model.base import Model, Network
+from mgmi.model.evaluation.listed import listed_ranks
 from mgmi.model.evaluation.metrics import accuracy, selection_metric
 from mgmi.model.nn.hardware import repeatable
-from mgmi.model.ranking.ranker import rank_targets
 from mgmi.model.registry import model_class
 from mgmi.model.runs.record import Plan
 from mgmi.model.runs.scores import Accuracy
@@ -99,7 +99,7 @@ def choose_repeat_floor(network: Network, valid: Targets) -> Tensor:
     best, highest = REPEAT_FLOORS[0], -math.inf
     for floor in REPEAT_FLOORS:
         network.repeat_floor.fill_(floor)
-        if (metric := selection_metric(accuracy(rank_targets(network, valid)))) < highest:
+        if (metric := selection_metric(accuracy(listed_ranks(network, valid)))) < highest:
             break
         best, highest = floor if metric > highest else best, metric
     return network.repeat_floor.fill_(best)
@@ -110,7 +110,7 @@ def validate(
 ) -> Accuracy:
     """The planned model's accuracy on validation. Nothing is written, and test is not read."""
     model = select_model(store, plan, device, None, deadline).model
-    return accuracy(rank_targets(model, validation(store, model).targets))
+    return accuracy(listed_ranks(model, validation(store, model).targets))
 
 
 def validation(store: Store, model: Model, at_most: int = VALID_TARGETS) -> HeldOut:
