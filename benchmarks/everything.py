@@ -9,6 +9,7 @@ only imports the libraries that it cannot do without. Needs the dev extra.
 import argparse
 import functools
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ import polars as pl
 import torch
 from processes import MGMI, cost_of, serving
 
+import mgmi
 from mgmi import etl, model
 from mgmi.cli.reporting.writing import write_report
 from mgmi.features import Store
@@ -38,6 +40,7 @@ TOP = "SELECT item_num, count(*) FROM {} GROUP BY 1 ORDER BY 2 DESC LIMIT 5"
 TORCH = "torch, numba, polars"
 LONG = 0.3
 """What takes more seconds than this is timed once. Anything else gets the best of three."""
+DAYS, EXAMPLES = 4, 10_000
 
 
 class Job(NamedTuple):
@@ -49,20 +52,28 @@ class Job(NamedTuple):
 
 
 def write_inputs(clicks: int) -> None:
-    """Unlike `mgmi sample`: short sessions, a long tail of items, and walks among near ones."""
-    random, items = np.random.default_rng(41), clicks // 12
-    session = np.cumsum(random.random(clicks) < 1 / 4)
-    first = (items * random.random(clicks) ** 2).astype(int)[session]
-    item = (first + random.geometric(0.3, clicks)) % items
-    pl.DataFrame({
+    """Unlike `mgmi sample`: short sessions, a long tail of items, and walks among near ones.
+
+    A customer has three sessions in a row. The log is followed by some days, of 2% of it each.
+    """
+    random, items, day = np.random.default_rng(41), clicks // 12, clicks // 50
+    rows = clicks + DAYS * day
+    session = np.cumsum(random.random(rows) < 1 / 4)
+    first = (items * random.random(rows) ** 2).astype(int)[session]
+    item = (first + random.geometric(0.3, rows)) % items
+    log = pl.DataFrame({
         "session_id": session,
+        "user_id": 1 + session // 3,
         "item_id": item,
-        "time": 1_700_000_000 + 20 * np.arange(clicks),
+        "time": 1_700_000_000 + 20 * np.arange(rows),
         "price": random.lognormal(3, 1, items).round(2)[item],
         "category": item // 40,
-    }).write_csv("log.csv")  # fmt: skip
-    tag = item // 4 + random.geometric(0.2, clicks)
-    pl.DataFrame({"user": session // 10, "item": item, "tag": tag}).write_csv("tags.csv")
+    })  # fmt: skip
+    log[:clicks].write_csv("log.csv")
+    for number, part in enumerate(log[clicks:].iter_slices(day)):
+        part.write_csv(f"day-{number}.csv")
+    tag = item // 4 + random.geometric(0.2, rows)
+    pl.DataFrame({"user": session // 10, "item": item, "tag": tag})[:clicks].write_csv("tags.csv")
 
 
 def data_jobs(clicks: int) -> Iterator[Job]:
@@ -144,6 +155,34 @@ def model_jobs() -> Iterator[Job]:
         "report out", f"{TORCH}, duckdb, altair, vl_convert",
         "write_report", lambda: write_report("out"), lambda: floors.charts("out/report.html"),
     )  # fmt: skip
+    yield Job(
+        f"distil out --output small --examples {EXAMPLES}", f"{TORCH}, onnx, onnxruntime",
+        "distil", lambda: model.distil("out", "small", examples=EXAMPLES),
+        lambda: floors.distilling(EXAMPLES, items),
+    )  # fmt: skip
+
+
+def daily_jobs(clicks: int) -> Iterator[Job]:
+    run, items = model.Run.open("out").path, Store.open("out").manifest.counts.items
+    yield Job(
+        f"promote {run}", "pydantic",
+        "promote", lambda: mgmi.promote(run), lambda: floors.read_files(run),
+    )  # fmt: skip
+    days, users = count(1), count(2)
+    yield Job(
+        "update out day-0.csv", f"{TORCH}, duckdb, pyarrow",
+        "update", lambda: mgmi.update("out", f"day-{next(days)}.csv"),
+        lambda: floors.updating("log.csv", clicks // 50, items),
+    )  # fmt: skip
+    yield Job(
+        "forget out 1", f"{TORCH}, duckdb, pyarrow",
+        "forget", lambda: mgmi.forget("out", next(users)),
+        lambda: shutil.copytree("out", "copy", dirs_exist_ok=True),
+    )  # fmt: skip
+    yield Job(  # The command deletes runs. The function then finds none to delete.
+        "prune out --keep 1", "pydantic", "prune", lambda: mgmi.prune("out", 1),
+        lambda: [file.read_bytes() for file in run.parent.glob("*/run.json")],
+    )  # fmt: skip
 
 
 def tag_jobs() -> Iterator[Job]:
@@ -205,6 +244,8 @@ def warm_up() -> None:
     model.fit("out", "stan", rerank=False)
     model.fit("out", epochs=1, settings={"min_steps": 1, "catch_up_epochs": 0}, rerank=False)
     write_report("out")
+    model.distil("out", "small", examples=100)
+    mgmi.update("out", "day-0.csv")
     model.tune("out", "stan", trials=1)
     model.fit_tags(etl.read_tags("tags.csv"), "tags")
 
@@ -212,7 +253,7 @@ def warm_up() -> None:
 def measure(clicks: int) -> Iterator[tuple[str, list[float]]]:
     """For each job: seconds and ratio of the command, then of the function."""
     write_inputs(clicks)
-    for jobs in (data_jobs(clicks), model_jobs(), tag_jobs()):
+    for jobs in (data_jobs(clicks), model_jobs(), daily_jobs(clicks), tag_jobs()):
         for job in jobs:
             words = shlex.split(job.command or "")
             command = command_seconds(words) if words else np.nan

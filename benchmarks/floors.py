@@ -11,6 +11,7 @@ import torch
 import vl_convert
 
 from mgmi.features.tag_store import TagStore
+from mgmi.model.distillation import student
 from mgmi.model.networks.mgmi.settings import MgmiSettings
 from mgmi.model.nn.hardware import linear, mixed_precision
 
@@ -46,9 +47,9 @@ def scoring(sessions, items):
 
 
 @torch.no_grad()
-def training(targets, items):
+def training(targets, items, negatives=NEGATIVES):
     """The softmax's three products: one forward and two backward."""
-    keys = vectors(min(items, NEGATIVES))
+    keys = vectors(min(items, negatives))
     with mixed_precision(keys.device):
         for start in range(0, targets, ROWS):
             queries = vectors(min(ROWS, targets - start))
@@ -61,6 +62,19 @@ def fitting(store, record):
     counts = store.manifest.counts
     training(len(record.epochs) * counts.splits["train"].targets, counts.items)
     scoring(counts.splits["valid"].targets + counts.splits["test"].targets, counts.items)
+
+
+def updating(log, clicks, items):
+    """The log sorted again, and the day's clicks scored once and learned once."""
+    sort_pass(log, "session_id, time")
+    scoring(clicks, items)
+    training(clicks, items)
+
+
+def distilling(examples, items):
+    """The run's answer to each example, and the student's epochs over them."""
+    scoring(examples, items)
+    training(student.EPOCHS * examples, items, student.NEGATIVES)
 
 
 def charts(page):
