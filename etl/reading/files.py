@@ -174,7 +174,12 @@ def unzip(file: InputFile, scratch: Path, limit: int) -> Iterator[InputFile]:
             member = replace(file, name=f"{file.name}/{name}", packed=file.path)
             member = member.at(*name.relative_to(name.anchor).parts).copy_in(scratch)
             with archive.open(entries[name]) as packed, member.path.open("wb") as plain:
-                shutil.copyfileobj(packed, plain, 2**20)
+                try:
+                    shutil.copyfileobj(packed, plain, 2**20)
+                except Exception as error:  # Each compression has its own, in an optional module.
+                    if getattr(error, "errno", None):  # The disk's fault.
+                        raise
+                    raise zipfile.BadZipFile(error) from None
             yield member
 
 

@@ -168,6 +168,16 @@ def test_bad_input_is_named_and_leaves_nothing(built, tmp_path, message):
     assert [path.name for path in (tmp_path / "0").iterdir()] == ["raw"]
 
 
+@pytest.mark.parametrize("method", ["DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+def test_a_damaged_zip_is_named_however_it_was_packed(built, method):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", getattr(zipfile, f"ZIP_{method}")) as archive:
+        archive.writestr("a.csv", HEADER + SOME)
+    packed = buffer.getvalue()
+    with pytest.raises(InputError, match=r"a\.zip cannot be unpacked"):
+        built({"a.zip": packed[:39] + b"\xff" * 20 + packed[59:]})
+
+
 def test_an_archive_past_the_limit_is_refused(built, monkeypatch):
     monkeypatch.setattr("mgmi.etl.reading.files.MAX_UNPACKED_BYTES", 1_000)
     text = HEADER + SOME
