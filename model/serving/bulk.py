@@ -30,7 +30,7 @@ def recommendations(
 
     A batch is as `Recommender.recommend_many` takes it. Its first column names its sessions.
     """
-    vocabulary, unknowns = recommender.vocabulary, Unknowns(recommender.vocabulary.history)
+    vocabulary, unknowns = recommender.vocabulary, Unknowns(recommender.vocabulary)
     asked = vocabulary.asked(predict)
     filters.log_unknown()
     with progress_bar("Recommending", total) as advance:

@@ -94,6 +94,9 @@ class Vocabulary:
         name = str(given or "").lower()
         return self.renamed_events.get(name, name)
 
+    def event_names(self, given: pl.Series) -> pl.Series:
+        return given.cast(pl.String).str.to_lowercase().fill_null("").replace(self.renamed_events)
+
     def known(self, items: Ids) -> list[int]:
         return self.listed(items).items.tolist()
 
@@ -154,8 +157,7 @@ class Vocabulary:
         log = Sessions(Csr(offsets_of(lengths), items))
         events = times = visitors = None
         if "event" in clicks.columns:
-            names = clicks["event"].cast(pl.String).str.to_lowercase().fill_null("")
-            names = names.replace(self.renamed_events)
+            names = self.event_names(clicks["event"])
             numbers = {name: self.history.event_number(name) for name in ["", *names.unique()]}
             events = names.replace_strict(numbers, return_dtype=pl.Int8).to_numpy()
         if "time" in clicks.columns:

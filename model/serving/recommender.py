@@ -162,7 +162,7 @@ class Recommender:
         filters.log_unknown()
         log, asked = self.vocabulary.sessions_in(frame), self.vocabulary.asked(predict)
         targets = self.vocabulary.targets(log, asked)
-        best, unknowns = self.best(targets, k, filters), Unknowns(self.vocabulary.history)
+        best, unknowns = self.best(targets, k, filters), Unknowns(self.vocabulary)
         unknowns.count(frame, log, best.popular)
         unknowns.log()
         return self.table(frame["session_id"], targets, best, explain)

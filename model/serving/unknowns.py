@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mgmi.features.dataset.history import History
 from mgmi.features.dataset.sessions import UNKNOWN, Sessions
+from mgmi.model.serving.queries import Vocabulary
 
 NOTES = {
     "skipped": "Skipped {skipped:,} of {clicks:,} clicks, as the run does not know their items.",
+    "untyped": "Clicks with a type of event that the run has not learned: {untyped:,}.",
     "strangers": "The run does not know the user of {strangers:,} of {total:,} lists, which are "
     "those of an anonymous visitor.",
     "popular": "{popular:,} of {total:,} lists have no known item or user to go on, and hold the "
@@ -20,18 +21,21 @@ NOTES = {
 
 
 class Unknowns:
-    """Counts of the unknown clicks and users, over any number of batches."""
+    """Counts of the unknown clicks, types of event and users, over any number of batches."""
 
-    def __init__(self, history: History) -> None:
-        self.has_visitors, self.counts = history.has_visitors, Counter[str]()
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary, self.counts = vocabulary, Counter[str]()
 
     def count(self, batch: pl.DataFrame, sessions: Sessions, popular: NDArray[np.bool_]) -> None:
-        counts = self.counts
+        counts, history = self.counts, self.vocabulary.history
         counts["total"] += len(batch)
         counts["clicks"] += len(sessions.clicks.indices)
         counts["skipped"] += int((sessions.clicks.indices == UNKNOWN).sum())
         counts["popular"] += int(popular.sum())
-        if sessions.visitors is not None and self.has_visitors:
+        if sessions.events is not None and history.event_types:
+            names = self.vocabulary.event_names(batch["items"].explode().struct["event"])
+            counts["untyped"] += int((~names.is_in(["", *history.event_types])).sum())
+        if sessions.visitors is not None and history.has_visitors:
             counts["strangers"] += batch["user_id"].filter(sessions.visitors == UNKNOWN).count()
 
     def log(self) -> None:

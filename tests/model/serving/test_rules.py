@@ -139,6 +139,13 @@ def test_unknown_names_in_rules_are_reported(boutique, caplog):
     assert 'does not know "Hats", in categories' in caplog.text
 
 
+def test_unknown_types_of_event_in_many_sessions_are_counted(boutique, caplog):
+    caplog.set_level("INFO", "mgmi")
+    clicks = [{"item_id": "3", "event": event} for event in ("Cart", "add_to_cart", None)]
+    boutique.recommend_many(pl.DataFrame({"session_id": [1, 2], "items": [clicks, []]}))
+    assert "type of event that the run has not learned: 1." in caplog.text
+
+
 def test_a_type_of_event_is_understood_or_reported(boutique):
     def after(run, event, **asked):
         return run.recommend(["3", {"item_id": "4", "event": event}], **asked)
