@@ -105,6 +105,8 @@ class NetworkSettings(Settings):
     """Choose on validation a least cosine for the items that are already in the session."""
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""
+    early_negatives: int = Field(0, ge=0)
+    """At most this many are drawn in all epochs but the last. 0: no such limit."""
     whole_sessions: bool = True
     """Keep a session's prefixes together, for one pass over its clicks. Off: shuffle prefixes."""
     recent_last: float = Field(1.0, ge=0)

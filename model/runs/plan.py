@@ -37,6 +37,8 @@ the slower a network is to overfit."""
 
 FEW, SOFTER_SCALE = 100_000, 10.0
 """With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
+FOR_SMALL_STEPS = {"min_steps": 50, "early_negatives": 1024}
+"""With so few targets and a sampled softmax, most of a step's time goes to its negatives."""
 
 
 def make_plan(
@@ -90,6 +92,8 @@ def for_size(history: History, targets: int) -> dict[str, Any]:
         values["epochs"] = DENSE_EPOCHS
     if targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE
+        if np.count_nonzero(history.clicks_per_item) > NetworkSettings().negatives:
+            values |= FOR_SMALL_STEPS
     return values
 
 

@@ -26,8 +26,12 @@ class SoftmaxLoss(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        counts, self.draws = network.history.clicks_per_item, network.settings.negatives
-        self.sampled = 0 < self.draws < len(counts)
+        self.sampled = 0 < network.settings.negatives < network.history.item_count
+        self.draw(network.settings.negatives)
+
+    def draw(self, negatives: int) -> None:
+        """Draw this many negatives for each batch from now on, if the softmax is sampled."""
+        counts, self.draws = self.network.history.clicks_per_item, negatives
         shares = np.sqrt(counts) / np.sqrt(counts).sum()
         self.cumulative = np.cumsum(shares)[:-1]
         chance = 1 - (1 - shares) ** self.draws if self.sampled else np.ones(len(counts))

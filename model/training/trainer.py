@@ -78,7 +78,8 @@ class Trainer:
         self.network, self.targets, self.seed = network, targets, seed
         self.settings = settings = schedule or network.settings
         self.optimiser = LazyAdam(network, settings.weight_decay, settings.momentum)
-        self.loss = shared(SoftmaxLoss(network))
+        self.softmax = SoftmaxLoss(network)
+        self.loss = shared(self.softmax)
         shrunk = max(len(targets) // settings.min_steps, SMALLEST_BATCH)
         self.batch_size = min(settings.batch_size, shrunk)
         self.parts = PARTS
@@ -90,6 +91,13 @@ class Trainer:
             return settings.learning_rate * 0.1 ** (epochs_done // settings.decay_every)
         done = epochs_done / settings.epochs
         return settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    def negatives(self, epoch: int) -> int:
+        """Fewer will do while the network is rough. The last epoch settles the close rivals."""
+        settings = self.settings
+        if settings.early_negatives and epoch < settings.epochs - 1:
+            return min(settings.early_negatives, settings.negatives)
+        return settings.negatives
 
     def order(self, random: np.random.Generator) -> NDArray[np.int64]:
         """The targets, shuffled, with a window's kept together if the settings ask."""
@@ -116,6 +124,7 @@ class Trainer:
         """Run the epoch with this number, from 0, and return its mean loss."""
         network, random = self.network.train(), np.random.default_rng([self.seed, number])
         order = self.order(random)
+        self.softmax.draw(self.negatives(number))
         shown = self.targets.shuffled(random) if network.history.baskets else self.targets
         shown = shown.hiding(HIDDEN, np.random.default_rng([self.seed, number, 1]))
         part_size = -(-len(order) // (self.parts * self.batch_size)) * self.batch_size
@@ -131,6 +140,6 @@ class Trainer:
                     done += len(targets)
                     advance(len(targets))
         if not math.isfinite(total := torch.stack(losses).sum().item()):
-            raise InputError("training diverged. Lower the learning rate: --set learning_rate=...")
+            raise InputError("training diverged. Fit anew, with a lower --set learning_rate=...")
         return_freed_memory()
         return total / done

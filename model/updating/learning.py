@@ -111,6 +111,7 @@ def learn(
                 "learning_rate": rate,
                 "decay_every": 0,
                 "min_steps": STEPS,
+                "early_negatives": 0,
             }
             trainer = Trainer(model, rounds[0], seed, model.settings.model_copy(update=schedule))
             trainer.parts = 1  # So few sessions can all be hidden from the graph at once.

@@ -338,3 +338,22 @@ def test_the_model_needs_price_and_category_where_tastes_for_them_are_planted(
     whole = hits()
     assert hits(price=False) < whole - 1.5
     assert hits(category=False) < whole - 1.5
+
+
+def test_a_small_log_of_many_items_draws_fewer_negatives_until_its_last_epoch(
+    tmp_path, monkeypatch
+):
+    clicks = np.arange(15_000)
+    wide = pl.DataFrame({"session_id": clicks // 5, "item_id": clicks % 4200})
+    store, drawn, step = etl.build("events", wide, tmp_path / "wide"), [], Trainer.step
+
+    def watched(trainer, *arguments):
+        drawn.append(trainer.softmax.draws)
+        return step(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "step", watched)
+    settings = {"dim": 4, "epochs": 2, "min_steps": 2, "catch_up_epochs": 0}
+    fit(store, "stmo", settings=settings, rerank=False)
+    assert drawn == [1024] * 3 + [4096] * 3
+    narrow = etl.build("events", wide.with_columns(pl.col("item_id") % 4000), tmp_path / "narrow")
+    assert [make_plan(each).settings["min_steps"] for each in (store, narrow)] == [50, 100]
