@@ -244,6 +244,8 @@ def warm_up() -> None:
     model.fit("out", "stan", rerank=False)
     model.fit("out", epochs=1, settings={"min_steps": 1, "catch_up_epochs": 0}, rerank=False)
     write_report("out")
+    model.evaluate("out")
+    mgmi.recommend_file("out", "log.csv", "next.parquet")
     model.distil("out", "small", examples=100)
     mgmi.update("out", "day-0.csv")
     model.tune("out", "stan", trials=1)

@@ -60,7 +60,9 @@ def training(targets, items, negatives=NEGATIVES):
 def fitting(store, record):
     """The epochs, and one scoring of each later split."""
     counts = store.manifest.counts
-    training(len(record.epochs) * counts.splits["train"].targets, counts.items)
+    early, last = record.settings["early_negatives"] or NEGATIVES, record.settings["epochs"] - 1
+    for epoch in range(len(record.epochs)):
+        training(counts.splits["train"].targets, counts.items, early if epoch < last else NEGATIVES)
     scoring(counts.splits["valid"].targets + counts.splits["test"].targets, counts.items)
 
 

@@ -23,6 +23,7 @@ from mgmi.model.settings import NetworkSettings, Settings
 LAUNCHES = 0.05
 """New products are expected at this share of the clicked ones."""
 ROUNDING = 1e-4
+"""More than float32's relative error in a score."""
 
 
 class Model(nn.Module):
@@ -64,7 +65,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def leaders(self) -> NDArray[np.integer] | None:
-        """Return the items that mostly outscore all others but a session's own, if it knows any."""
+        """Return the items that fill most lists, beside a session's own. None: any item may."""
         return None
 
     def score_among(self, batch: Batch, items: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
@@ -110,6 +111,8 @@ class Network(Model):
     unclicked: Tensor
     repeat_floor: Tensor | None
     """The least cosine that a session's own item is scored with. Training does not see it."""
+    shortfall = 1e-3
+    """A repeat keeps this share of its gap to the floor. Else rounding would order those at it."""
     prior: Tensor | None
     """(items,) added to every score, where some items have only their side features."""
 
@@ -194,7 +197,8 @@ class Network(Model):
         boosts = queries.new_zeros(len(seen.item)) if encoded.boosts is None else encoded.boosts
         if self.repeat_floor is not None:
             own = queries.index_select(0, seen.prefix) * self.frozen_keys.index_select(0, seen.item)
-            boosts = boosts + (self.repeat_floor * self.settings.cosine_scale - own.sum(1)).relu()
+            gaps = (self.repeat_floor * self.settings.cosine_scale - own.sum(1)).relu()
+            boosts = boosts.add(gaps, alpha=1 - self.shortfall)
         if self.prior is not None:  # An item that this session has clicked is in demand.
             boosts = boosts - self.prior.index_select(0, seen.item)
         return Queries(queries, seen.prefix, seen.item, boosts)
@@ -224,6 +228,7 @@ class Network(Model):
         queries, chosen = self.queries(batch), batch.tensor(items)
         scores = linear(queries.vectors, self.frozen_keys[chosen], self.prior[chosen])
         places = queries.prefix, torch.searchsorted(chosen, queries.item)
+        # All others are unclicked and so share one prior. Cauchy-Schwarz bounds their products.
         highest = queries.vectors.norm(dim=1) * self.longest_key * (1 + ROUNDING)
         ceilings = highest + self.prior[self.unclicked[0]]
         return scores.index_put_(places, queries.boost, accumulate=True), ceilings

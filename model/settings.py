@@ -84,7 +84,7 @@ class NetworkSettings(Settings):
     batch_size: int = Field(4096, ge=1)
     """Targets in a step, at most."""
     min_steps: int = Field(100, ge=1)
-    """On a small log, batches shrink (not below 64) until an epoch has this many steps."""
+    """Batches shrink (to 64 at least) to give an epoch so many steps. 50 on a small, wide log."""
     learning_rate: float = Field(0.01, gt=0)
     """Adam's step size, at its peak."""
     momentum: float = Field(0.5, ge=0, lt=1)
@@ -106,7 +106,7 @@ class NetworkSettings(Settings):
     negatives: int = Field(4096, ge=0)
     """Items drawn for each step's sampled softmax. 0: the full softmax."""
     early_negatives: int = Field(0, ge=0)
-    """At most this many are drawn in all epochs but the last. 0: no such limit."""
+    """The most drawn in any pass but the last. 0: no limit. 1,024 on a small, wide log."""
     whole_sessions: bool = True
     """Keep a session's prefixes together, for one pass over its clicks. Off: shuffle prefixes."""
     recent_last: float = Field(1.0, ge=0)

@@ -1,5 +1,6 @@
 """Finding the data files in a file, a folder or a zip."""
 
+import errno
 import gzip
 import hashlib
 import logging
@@ -8,7 +9,6 @@ import re
 import shutil
 import uuid
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -159,7 +159,11 @@ def unpack(file: InputFile, scratch: Path) -> list[InputFile]:
         members = unzip(file, scratch, limit) if file.name.lower().endswith(".zip") else [file]
         plain = [gunzip(member, scratch, limit) for member in members]
         return [table for member in plain for table in sheets(member, scratch, limit)]
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, RuntimeError, EOFError) as error:
+    except InputError, MemoryError:
+        raise
+    except Exception as error:  # Damage shows as many kinds, some from optional modules.
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # EINVAL: a bad offset.
+            raise
         raise InputError(f"{file.name} cannot be unpacked: {error}. Fetch it again.") from None
 
 
@@ -174,12 +178,7 @@ def unzip(file: InputFile, scratch: Path, limit: int) -> Iterator[InputFile]:
             member = replace(file, name=f"{file.name}/{name}", packed=file.path)
             member = member.at(*name.relative_to(name.anchor).parts).copy_in(scratch)
             with archive.open(entries[name]) as packed, member.path.open("wb") as plain:
-                try:
-                    shutil.copyfileobj(packed, plain, 2**20)
-                except Exception as error:  # Each compression has its own, in an optional module.
-                    if getattr(error, "errno", None):  # The disk's fault.
-                        raise
-                    raise zipfile.BadZipFile(error) from None
+                shutil.copyfileobj(packed, plain, 2**20)
             yield member
 
 

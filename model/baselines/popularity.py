@@ -11,6 +11,7 @@ from mgmi.model.nn.batch import Batch
 from mgmi.model.settings import Settings
 
 LEADERS = 256
+"""Enough of the most clicked items to fill a list, even without those of a large basket."""
 
 
 class Pop(Model):

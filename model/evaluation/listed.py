@@ -40,8 +40,8 @@ def listed_ranks(model: Model, targets: Targets) -> NDArray[np.int32]:
             scores[held.owners(), items.searchsorted(held.indices)] = -np.inf
         columns = items.searchsorted(chunk.items).astype(np.int32)
         among, own = ranks_of(scores, columns), scores[np.arange(len(chunk)), columns]
-        sure = (own > ceilings) | (among > max(CUTOFFS)) & ~np.isnan(own)
-        ranks[informed[span]] = np.where(sure, among, UNSURE)
+        missed = (among > max(CUTOFFS)) & ~np.isnan(own)  # Scoring all items reports a NaN.
+        ranks[informed[span]] = np.where(missed | (own > ceilings), among, UNSURE)
 
     if leaders is not None and len(leaders) <= MOST_LEADERS * history.item_count:
         for_each_chunk(model, targets[informed], settle)

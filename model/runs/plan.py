@@ -37,8 +37,8 @@ the slower a network is to overfit."""
 
 FEW, SOFTER_SCALE = 100_000, 10.0
 """With fewer targets than this a network is quick to overfit, and softer scores hold it back."""
-FOR_SMALL_STEPS = {"min_steps": 50, "early_negatives": 1024}
-"""With so few targets and a sampled softmax, most of a step's time goes to its negatives."""
+FEWER_NEGATIVES = {"min_steps": 50, "early_negatives": 1024}
+"""With so few targets, a step would spend more on drawn items than on its own."""
 
 
 def make_plan(
@@ -64,7 +64,8 @@ def make_plan(
     values = kind.recipe(RECIPES[recipe], manifest.source, manifest.protocol)
     history = store.history("train")
     if issubclass(kind, NetworkSettings):
-        values = for_size(history, manifest.counts.splits["train"].targets) | values
+        usual_softmax = "negatives" not in {*values, *(changes or {})}
+        values = for_size(history, manifest.counts.splits["train"].targets, usual_softmax) | values
     if history.baskets and recipe == "fast":
         values = kind.for_baskets | values
     if history.started_at is not None and len(np.unique(history.started_at % DAY)) <= 2:
@@ -83,17 +84,18 @@ def make_plan(
     )
 
 
-def for_size(history: History, targets: int) -> dict[str, Any]:
+def for_size(history: History, targets: int, usual_softmax: bool) -> dict[str, Any]:
     """Return a network's defaults that depend on what the training period holds."""
     values = dict(FOR_FEATURES.get(min(len(encoded_features(history)), 3), {}))
+    clicked = np.count_nonzero(history.clicks_per_item)
     if targets > SMALL:
         values.pop("epochs", None)
-    elif targets >= DENSE * np.count_nonzero(history.clicks_per_item):
+    elif targets >= DENSE * clicked:
         values["epochs"] = DENSE_EPOCHS
     if targets < FEW:
         values["cosine_scale"] = SOFTER_SCALE
-        if np.count_nonzero(history.clicks_per_item) > NetworkSettings().negatives:
-            values |= FOR_SMALL_STEPS
+        if usual_softmax and clicked > NetworkSettings.model_fields["negatives"].default:
+            values |= FEWER_NEGATIVES
     return values
 
 

@@ -12,7 +12,6 @@ from mgmi.model.serving.queries import Vocabulary
 
 NOTES = {
     "skipped": "Skipped {skipped:,} of {clicks:,} clicks, as the run does not know their items.",
-    "untyped": "Clicks with a type of event that the run has not learned: {untyped:,}.",
     "strangers": "The run does not know the user of {strangers:,} of {total:,} lists, which are "
     "those of an anonymous visitor.",
     "popular": "{popular:,} of {total:,} lists have no known item or user to go on, and hold the "
@@ -25,6 +24,7 @@ class Unknowns:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.counts = vocabulary, Counter[str]()
+        self.events = Counter[str]()
 
     def count(self, batch: pl.DataFrame, sessions: Sessions, popular: NDArray[np.bool_]) -> None:
         counts, history = self.counts, self.vocabulary.history
@@ -34,7 +34,7 @@ class Unknowns:
         counts["popular"] += int(popular.sum())
         if sessions.events is not None and history.event_types:
             names = self.vocabulary.event_names(batch["items"].explode().struct["event"])
-            counts["untyped"] += int((~names.is_in(["", *history.event_types])).sum())
+            self.events.update(names.filter(~names.is_in(["", *history.event_types])))
         if sessions.visitors is not None and history.has_visitors:
             counts["strangers"] += batch["user_id"].filter(sessions.visitors == UNKNOWN).count()
 
@@ -42,3 +42,9 @@ class Unknowns:
         for name, text in NOTES.items():
             if self.counts[name]:
                 logging.getLogger("mgmi").info(text.format(**self.counts))
+        if self.events:
+            [(name, _)], known = self.events.most_common(1), self.vocabulary.history.event_types
+            logging.getLogger("mgmi").info(
+                f"Clicks with a type of event that the run has not learned: "
+                f'{self.events.total():,}, such as "{name[:40]}". It knows {", ".join(known)}.'
+            )

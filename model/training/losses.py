@@ -27,9 +27,9 @@ class SoftmaxLoss(nn.Module):
         super().__init__()
         self.network = network
         self.sampled = 0 < network.settings.negatives < network.history.item_count
-        self.draw(network.settings.negatives)
+        self.set_draws(network.settings.negatives)
 
-    def draw(self, negatives: int) -> None:
+    def set_draws(self, negatives: int) -> None:
         """Draw this many negatives for each batch from now on, if the softmax is sampled."""
         counts, self.draws = self.network.history.clicks_per_item, negatives
         shares = np.sqrt(counts) / np.sqrt(counts).sum()

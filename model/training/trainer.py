@@ -93,7 +93,7 @@ class Trainer:
         return settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
     def negatives(self, epoch: int) -> int:
-        """Fewer will do while the network is rough. The last epoch settles the close rivals."""
+        """Return how many an epoch draws. Fewer will do while the learning rate is high."""
         settings = self.settings
         if settings.early_negatives and epoch < settings.epochs - 1:
             return min(settings.early_negatives, settings.negatives)
@@ -124,7 +124,7 @@ class Trainer:
         """Run the epoch with this number, from 0, and return its mean loss."""
         network, random = self.network.train(), np.random.default_rng([self.seed, number])
         order = self.order(random)
-        self.softmax.draw(self.negatives(number))
+        self.softmax.set_draws(self.negatives(number))
         shown = self.targets.shuffled(random) if network.history.baskets else self.targets
         shown = shown.hiding(HIDDEN, np.random.default_rng([self.seed, number, 1]))
         part_size = -(-len(order) // (self.parts * self.batch_size)) * self.batch_size

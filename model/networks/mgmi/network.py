@@ -68,6 +68,8 @@ class Mgmi(Network):
         if settings.shortcut or settings.repeat_boost:
             self.click_terms = nn.Linear(width or dim, 2)
             self.terms_by_age = nn.Parameter(torch.zeros(CONTEXT, 2))
+        if settings.repeat_boost:  # That orders the repeats at the floor.
+            self.shortfall = 0.0
 
     def gamma(self, items: Tensor | None, around: Tensor, degree: Tensor) -> Tensor:
         """The M-G encoder's result: A + avg(N)."""

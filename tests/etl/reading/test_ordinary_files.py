@@ -172,10 +172,12 @@ def test_bad_input_is_named_and_leaves_nothing(built, tmp_path, message):
 def test_a_damaged_zip_is_named_however_it_was_packed(built, method):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", getattr(zipfile, f"ZIP_{method}")) as archive:
-        archive.writestr("a.csv", HEADER + SOME)
+        archive.writestr("é.csv", HEADER + SOME)
     packed = buffer.getvalue()
-    with pytest.raises(InputError, match=r"a\.zip cannot be unpacked"):
-        built({"a.zip": packed[:39] + b"\xff" * 20 + packed[59:]})
+    # In the data, in the member's name, and bytes missing.
+    for start, stop, wrong in [(40, 60, b"\xff" * 20), (30, 31, b"\xff"), (50, 70, b"")]:
+        with pytest.raises(InputError, match=r"a\.zip cannot be unpacked"):
+            built({"a.zip": packed[:start] + wrong + packed[stop:]})
 
 
 def test_an_archive_past_the_limit_is_refused(built, monkeypatch):

@@ -143,7 +143,7 @@ def test_unknown_types_of_event_in_many_sessions_are_counted(boutique, caplog):
     caplog.set_level("INFO", "mgmi")
     clicks = [{"item_id": "3", "event": event} for event in ("Cart", "add_to_cart", None)]
     boutique.recommend_many(pl.DataFrame({"session_id": [1, 2], "items": [clicks, []]}))
-    assert "type of event that the run has not learned: 1." in caplog.text
+    assert 'has not learned: 1, such as "add_to_cart". It knows ' in caplog.text
 
 
 def test_a_type_of_event_is_understood_or_reported(boutique):

@@ -357,3 +357,5 @@ def test_a_small_log_of_many_items_draws_fewer_negatives_until_its_last_epoch(
     assert drawn == [1024] * 3 + [4096] * 3
     narrow = etl.build("events", wide.with_columns(pl.col("item_id") % 4000), tmp_path / "narrow")
     assert [make_plan(each).settings["min_steps"] for each in (store, narrow)] == [50, 100]
+    for options in [{"recipe": "paper"}, {"changes": {"negatives": 8192}}]:
+        assert not make_plan(store, **options).settings["early_negatives"]
