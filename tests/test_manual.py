@@ -42,6 +42,7 @@ def links(page):
     return [address for address in addresses if address and "://" not in address]
 
 
+@pytest.mark.slow
 def test_the_readmes_commands(command):
     ours = [words[1:] for words in commands(README, "sh") if words[0] == "mgmi"]
     printed = {words[0]: command(*words) for words in ours}
